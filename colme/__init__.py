@@ -1,0 +1,1 @@
+"""Peer-to-peer online personalized mean estimation."""

@@ -1,0 +1,1 @@
+"""Putting nodes somewhere: one process, local processes, containers, SSH or Slurm."""

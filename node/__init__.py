@@ -1,0 +1,1 @@
+"""Being agents: algorithms, sample sources, peer links, the round loop and checkpoints."""

@@ -1,0 +1,132 @@
+"""What an algorithm is given in each round, and what it gives back.
+
+Shapes: K agents on this node, E links that leave them, D coordinates, N agents in the run.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal, NamedTuple, Protocol
+
+from colme.protocol.arrays import Array, Bools, Floats, Ints
+from colme.protocol.settings import Settings, Traits
+
+
+@dataclass(frozen=True)
+class Field:
+    """One part of a message: a row of `width` numbers, sent by each agent or on each link.
+
+    A peer that sends a value outside `low` to `high` is disconnected. Each bound is one number, or
+    one for each place in the row.
+    """
+
+    name: str
+    width: int
+    low: float | Sequence[float]
+    high: float | Sequence[float]
+    per: Literal["agent", "link"] = "agent"
+    dtype: str = "<f8"
+
+
+class Summary(NamedTuple):
+    """Agents' own samples, a row each. The mean is 0 with no sample."""
+
+    count: Floats
+    """Shape (rows,)."""
+    mean: Floats
+    """Shape (rows, D)."""
+    deviation: Floats
+    """Shape (rows, D): the known σ, else the sample deviation, which is 0 under two samples."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    settings: Settings
+    ids: Ints
+    """Shape (K,): the agents' numbers in the run, ascending."""
+    candidates: Bools | None = None
+    """Shape (K, N), with the topology "everyone": whom each agent may pool with."""
+
+
+class Inbox(Protocol):
+    """What was sent in the round before. Links that were cut in this round are not heard."""
+
+    @property
+    def owner(self) -> Ints:
+        """Shape (E,): which of the K agents each link belongs to, ascending."""
+
+    @property
+    def heard(self) -> Bools:
+        """Shape (E,): the live links with a message to use."""
+
+    @property
+    def degree(self) -> Floats:
+        """Shape (K,): how many links each agent hears."""
+
+    @property
+    def disturbed(self) -> Bools:
+        """Shape (K,): whether the links that an agent hears changed since the round before."""
+
+    def received(self, name: str) -> Array:
+        """Shape (E, width): a field as it arrived on each link; zeros where not heard."""
+
+    def received_total(self, name: str) -> Array:
+        """Shape (K, width): the same as total(received(name)), and faster for wide fields."""
+
+    def neighbours(self) -> Summary:
+        """E rows: the summary of the agent at the far end; zeros where not heard."""
+
+    def everyone(self) -> tuple[Summary, Bools]:
+        """With the topology "everyone": N summaries in order of id, and which were heard."""
+
+    def total(self, values: Floats) -> Floats:
+        """Add up rows of shape (E, width) by owner, into (K, width)."""
+
+
+class Step(NamedTuple):
+    estimate: Floats
+    """Shape (K, D); NaN for an agent that knows nothing yet."""
+    outbox: Mapping[str, Array]
+    """Each field's rows, (K, width) or (E, width). They must not be changed afterwards."""
+
+
+@dataclass
+class Algorithm(ABC):
+    """One algorithm for all the agents of a node, with no sockets, clock or global randomness.
+
+    An agent's row of the result may depend only on its own rows of state and its own inbox.
+    """
+
+    traits: ClassVar[Traits] = Traits()
+
+    setup: Setup
+    state: dict[str, Array] = field(default_factory=dict, init=False)
+    """All that must survive a restart: arrays whose first axis is the K agents."""
+
+    def __post_init__(self) -> None:
+        self.state = self.initial_state()
+
+    def initial_state(self) -> dict[str, Array]:
+        return {}
+
+    def fields(self) -> Sequence[Field]:
+        """What agents send besides their summary, which the runtime sends for them."""
+        return ()
+
+    @abstractmethod
+    def step(self, round_number: int, own: Summary, inbox: Inbox) -> Step:
+        """Estimate, given summaries that include this round's samples."""
+
+    def forget(self, agents: Bools) -> None:
+        """Start these agents afresh, because their means changed or an operator asked."""
+        for name, initial in self.initial_state().items():
+            self.state[name][agents] = initial[agents]
+
+    def partners(self) -> Bools:
+        """Shape (K, N), with the topology "everyone": the other agents in each one's class."""
+        raise NotImplementedError(f"{type(self).__name__} must say whom its agents pool with")
+
+    @classmethod
+    def state_bytes(cls, settings: Settings, hosted: int) -> int:
+        """Memory for `hosted` agents, where it is more than a little for each link."""
+        return 0
