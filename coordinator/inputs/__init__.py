@@ -1,0 +1,1 @@
+"""Reading what users bring: tables of samples, arrays and edge lists."""

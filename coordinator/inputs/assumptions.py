@@ -1,0 +1,82 @@
+"""Warnings for streams that break what the algorithms assume."""
+
+import numpy as np
+
+from colme.coordinator.inputs.collecting import Streams
+from colme.coordinator.inputs.table import counted, listing
+from colme.protocol.arrays import Floats, Ints
+
+MIN_SAMPLES = 20
+"""Shorter streams say too little about their noise."""
+STRONG_CORRELATION = 0.3
+HEAVY_KURTOSIS = 12.0
+"""Gaussian noise has 3, and exponential noise 9."""
+LOW_SIGMA_RATIO = 1.5
+SHORT_RATIO = 4
+"""With a quarter of the samples, an interval is about twice as wide."""
+
+
+def warnings_for(streams: Streams, sigma: float | None, *, resampled: bool = False) -> list[str]:
+    """`resampled` streams are drawn with replacement, so have no order and never end."""
+    counts = np.diff(streams.offsets)
+    warnings = []
+    for column, values in zip(streams.columns, streams.values.T, strict=True):
+        subject = "The samples" if len(streams.columns) == 1 else f"The samples of {column!r}"
+        for warning in _noise_warnings(values, counts, sigma, resampled):
+            warnings.append(f"{subject} {warning}")
+    usual = float(np.median(counts))
+    short = [streams.names[agent] for agent in np.flatnonzero(counts * SHORT_RATIO < usual)]
+    if short and not resampled:
+        warnings.append(
+            f"Under a quarter of the usual {usual:,.0f} samples came from "
+            f"{counted(len(short), 'agent')}: {listing(short)}. Links to a short stream are "
+            "rarely cut, so it can join classes that differ. Consider leaving those out."
+        )
+    return warnings
+
+
+def _noise_warnings(
+    values: Floats, counts: Ints, sigma: float | None, resampled: bool
+) -> list[str]:
+    starts = np.cumsum(counts) - counts
+
+    def sums(terms: Floats) -> Floats:
+        return np.add.reduceat(terms, starts)
+
+    # Measured from its first sample, a constant stream is exactly zero, with no rounding noise.
+    noise = values - values[starts].repeat(counts)
+    noise -= (sums(noise) / counts).repeat(counts)
+    squares = sums(noise**2)
+    warnings = []
+    freedom = int((counts - 1).sum())
+    if sigma is not None and freedom >= MIN_SAMPLES:
+        measured = float(np.sqrt(squares.sum() / freedom))
+        if measured > LOW_SIGMA_RATIO * sigma:
+            warnings.append(
+                f"have a deviation of {measured:.3g}, far above --sigma {sigma:g}, so links "
+                "between equal means will be cut. Raise --sigma, or leave it out to estimate it."
+            )
+    judged = (counts >= MIN_SAMPLES) & (squares > 0)
+    if not judged.any():
+        return warnings
+    noise /= np.sqrt(np.where(judged, squares, np.inf) / counts).repeat(counts)
+    total = int(counts[judged].sum())
+    products = noise * np.roll(noise, 1)
+    products[starts] = 0
+    correlation = float(products.sum() / total)
+    if correlation > max(STRONG_CORRELATION, 4 / np.sqrt(total)) and not resampled:
+        warnings.append(
+            f"are correlated in time ({correlation:.2f} from one to the next), so intervals are "
+            "too narrow and links between equal means may be cut. Thin or average the rows, or "
+            "pass --resample."
+        )
+    kurtosis = float(np.square(np.square(noise)).sum() / total)
+    # Rare ones among zeros have a high kurtosis, but are bounded.
+    two_valued = ((values == values.min()) | (values == values.max())).all()
+    if kurtosis > HEAVY_KURTOSIS and not two_valued:
+        warnings.append(
+            f"have very heavy tails (kurtosis {kurtosis:.0f}; Gaussian noise has 3), so an outlier "
+            "may cut a link between equal means. Look for faulty readings, or pass "
+            "--width fourth-moment."
+        )
+    return warnings

@@ -1,0 +1,66 @@
+"""A user's own graph, as a list of links."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from colme.coordinator.inputs.formats import open_table
+from colme.coordinator.inputs.names import NAMELESS, Roll
+from colme.coordinator.inputs.table import Table, did_you_mean, listing
+from colme.protocol import limits
+from colme.protocol.arrays import Ints, pair_keys
+from colme.protocol.errors import InputError
+from colme.protocol.textfile import quoted
+
+HEADERS = (("a", "b"), ("source", "target"), ("from", "to"))
+
+
+def load_edges(path: Path, names: Sequence[str] | None) -> tuple[list[str], Ints]:
+    """The agents (`names`, or else by first appearance) and their distinct links, with a < b."""
+    roll = Roll()
+    roll.numbers.update((name, number) for number, name in enumerate(names or ()))
+    keys = [np.empty(0, np.int64)]
+    rows = 0
+    with open_table(path, HEADERS) as table:
+        columns = _ends(table)
+        for block in table.blocks():
+            pairs = roll.read(table, block, columns).astype(np.int64).reshape(-1, 2)
+            bad = pairs == NAMELESS
+            bad[:, 1] |= pairs[:, 0] == pairs[:, 1]
+            if names is not None:
+                bad |= pairs >= len(names)
+            if bad.any():
+                row, end = np.argwhere(bad)[0]
+                problem = _problem(int(pairs[row, end]), list(roll.numbers), names)
+                raise InputError(f"{table.place(block.lines[row], columns[end])}: {problem}")
+            keys.append(pair_keys(pairs.min(axis=1), pairs.max(axis=1)))
+            rows += len(pairs)
+            if rows > limits.MAX_DIRECTED_LINKS:
+                raise InputError(f"{path} is over the limit of {limits.MAX_DIRECTED_LINKS:,} rows.")
+    if not rows:
+        raise InputError(f"{path} has no links. Add a row for each below the header.")
+    distinct = np.unique(np.concatenate(keys))
+    return list(roll.numbers), np.stack([distinct >> 32, distinct & 0xFFFFFFFF], axis=1)
+
+
+def _ends(table: Table) -> list[int]:
+    for header in HEADERS:
+        columns = [column for column in map(table.find, header) if column is not None]
+        if len(columns) == 2:
+            return columns
+    raise InputError(
+        f"{table.place()}: an edge list starts with the header a,b, not {listing(table.header)}. "
+        "Add that line."
+    )
+
+
+def _problem(agent: int, seen: list[str], names: Sequence[str] | None) -> str:
+    if agent == NAMELESS:
+        return "the agent is missing. Name both ends of each link."
+    if names is not None and agent >= len(names):
+        return (
+            f"no agent is called {quoted(seen[agent])}.{did_you_mean(seen[agent], names)} "
+            f"The agents are {listing(names)}."
+        )
+    return f"{quoted(seen[agent])} is linked to itself. Remove the row."

@@ -1,0 +1,248 @@
+"""A table of any format: its header, found below any title, and its rows in blocks."""
+
+import difflib
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from operator import itemgetter
+
+from colme.protocol.errors import InputError
+from colme.protocol.textfile import quoted
+
+Cell = str | float
+"""Text, or a number where the format has types. An empty cell is ""."""
+Row = Sequence[Cell]
+Wanted = Sequence[Sequence[str]]
+"""Sets of column names. A row that holds all of one set is surely the header."""
+
+HEAD_ROWS = 200
+BLOCK_CELLS = 2048
+MAX_LISTED = 8
+
+_NUMBER_LIKE = re.compile(r"[+−-]?[\d.,]*\d([eE][+-]?\d+)?")
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows, and the line on which each starts."""
+
+    rows: Sequence[Row]
+    lines: Sequence[int]
+
+    def cells(self, columns: Sequence[int]) -> list[Cell]:
+        """The cells of these columns, row by row."""
+        picked = map(itemgetter(*columns), self.rows)
+        return list(picked if len(columns) == 1 else chain.from_iterable(picked))
+
+
+def in_blocks(rows: Iterable[Row], first_line: int = 1) -> Iterator[Block]:
+    remaining = iter(rows)
+    size = HEAD_ROWS
+    while batch := list(islice(remaining, size)):
+        yield Block(batch, range(first_line, first_line + len(batch)))
+        first_line += len(batch)
+        size = rows_per_block(batch)
+
+
+def rows_per_block(sample: Sequence[Row]) -> int:
+    # Small blocks stay in the CPU's cache, and are freed before the garbage collector scans them.
+    return BLOCK_CELLS // max(4, len(sample[-1])) + 1
+
+
+def text_of(cell: Cell) -> str:
+    if isinstance(cell, str):
+        return unicodedata.normalize(
+            "NFC", cell.replace("\ufeff", "").replace("\u200b", "").strip()
+        )
+    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
+
+
+def column_key(name: Cell) -> str:
+    """A column's name without its case, accents, spaces and punctuation."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text_of(name)).casefold()))
+
+
+def looks_like_number(cell: Cell) -> bool:
+    return not isinstance(cell, str) or bool(_NUMBER_LIKE.fullmatch(cell.strip()))
+
+
+def listing(names: Sequence[str]) -> str:
+    more = f" and {len(names) - MAX_LISTED:,} more" if len(names) > MAX_LISTED else ""
+    return ", ".join(map(quoted, names[:MAX_LISTED])) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def did_you_mean(name: str, choices: Sequence[str]) -> str:
+    by_case = {choice.casefold(): choice for choice in choices[:10_000]}
+    close = difflib.get_close_matches(name.casefold(), list(by_case), n=1)
+    return f" Did you mean {quoted(by_case[close[0]])}?" if close else ""
+
+
+def filled(row: Row) -> int:
+    return sum(1 for cell in row if not isinstance(cell, str) or cell.strip())
+
+
+def is_comment(row: Row) -> bool:
+    return bool(row) and str(row[0]).startswith(("# ", "% ", "##"))
+
+
+def named_header(rows: Sequence[Row], wanted: Wanted) -> int | None:
+    """The first row that holds the wanted names."""
+    for names in wanted:
+        keys = set(map(column_key, names))
+        for index, row in enumerate(rows):
+            if keys <= {column_key(cell) for cell in row if not looks_like_number(cell)}:
+                return index
+    return None
+
+
+def _likely_header(rows: Sequence[Row]) -> int | None:
+    """The first row as full as most rows are, and not followed by a fuller row of names."""
+    counts = {i: n for i, row in enumerate(rows) if (n := filled(row)) and not is_comment(row)}
+    if not counts:
+        return None
+    tally = Counter(counts.values())
+    usual = max(tally, key=lambda count: (count > 1, tally[count], count))
+    header = None
+    for index, count in counts.items():
+        row = rows[index]
+        if header is None:
+            unnamed_index = count > 1 and not text_of(row[0])
+            header = index if count + unnamed_index >= usual else None
+        elif any(map(looks_like_number, row)):
+            break
+        elif count > counts[header]:
+            header = index
+    return header
+
+
+class Table:
+    """A header, and rows that can be read once."""
+
+    def __init__(
+        self,
+        name: str,
+        blocks: Iterator[Block],
+        wanted: Wanted | None,
+        *,
+        unit: str = "line",
+        delimiter: str = "",
+    ) -> None:
+        """With `wanted` None, the format itself makes the first row the header."""
+        self.name = name
+        self.unit = unit
+        self.delimiter = delimiter
+        self.declared_header = wanted is None
+        self.notes: list[str] = []
+        first = next(blocks, Block([], []))
+        at = 0 if wanted is None else named_header(first.rows, wanted)
+        at = _likely_header(first.rows) if at is None else at
+        if at is None or not first.rows:
+            raise InputError(f"{name} is empty. It needs a header and rows.")
+        self._header_row = first.rows[at]
+        self.header = [text_of(cell) for cell in self._header_row]
+        self.header_line = first.lines[at]
+        if any(map(filled, first.rows[:at])):
+            self.notes.append(
+                f"{name}: skipped the text above the header on {unit} {first.lines[at]}."
+            )
+        self._keys = [column_key(name) for name in self.header]
+        self._marker = next((i for i, name in enumerate(self.header) if name), 0)
+        self._named = not all(looks_like_number(name) for name in self.header if name)
+        self._rest = blocks
+        self.head = self._regular(Block(first.rows[at + 1 :], first.lines[at + 1 :]))
+        """The first rows, to judge the columns by."""
+
+    def use_header_as_row(self) -> None:
+        """Treat the table as one with no header."""
+        self.head = Block([self._header_row, *self.head.rows], [self.header_line, *self.head.lines])
+        self._named = False
+        self.header = [""] * len(self.header)
+
+    def blocks(self) -> Iterator[Block]:
+        """All rows, as wide as the header, without blank rows, comments and repeated headers."""
+        for block in chain([self.head], map(self._regular, self._rest)):
+            if block.rows:
+                yield block
+
+    def place(self, line: int | None = None, column: int | None = None) -> str:
+        """A cell's place for a message; by default the header's."""
+        parts = [self.name]
+        if line is not None or not self.declared_header:
+            parts.append(f"{self.unit} {self.header_line if line is None else line}")
+        if column is not None:
+            parts.append(f"column {self.label(column)}")
+        return ", ".join(parts)
+
+    def label(self, column: int) -> str:
+        named = column < len(self.header) and self.header[column]
+        return quoted(named) if named else str(column + 1)
+
+    def find(self, name: str) -> int | None:
+        """The column of that name, however it is spelled."""
+        key = column_key(name)
+        found = [i for i, other in enumerate(self._keys) if key and other == key]
+        if len(found) != 1:
+            found = [i for i, other in enumerate(self.header) if other == text_of(name)] or found
+        if len(found) > 1:
+            raise InputError(
+                f"{self.place()}: columns {found[0] + 1} and {found[1] + 1} are both called "
+                f"{quoted(name)}. Rename one."
+            )
+        return found[0] if found else None
+
+    def require(self, name: str, flag: str) -> int:
+        column = self.find(name)
+        if column is None:
+            names = [name for name in self.header if name]
+            raise InputError(
+                f"{self.place()}: no column is called {quoted(name)}.{did_you_mean(name, names)} "
+                f"Choose among {listing(names)} with {flag}."
+            )
+        return column
+
+    def _regular(self, block: Block) -> Block:
+        width, marker = len(self.header), self._marker
+        if set(map(len, block.rows)) == {width}:
+            marks = set(map(itemgetter(marker), block.rows))
+            if not any(map(self._is_odd, marks)):
+                return block
+        rows, lines = [], []
+        for row, line in zip(block.rows, block.lines, strict=True):
+            if len(row) != width or self._is_odd(row[marker]):
+                if self._is_filler(row):
+                    continue
+                if filled(row[width:]):
+                    raise self._too_wide(row, line)
+                row = [*row[:width], *[""] * (width - len(row))]
+            rows.append(row)
+            lines.append(line)
+        return Block(rows, lines)
+
+    def _is_odd(self, mark: Cell) -> bool:
+        """Whether a row with this first cell may be filler."""
+        if not isinstance(mark, str):
+            return False
+        return mark[:1] in " \t\xa0#%\ufeff" or mark == self._header_row[self._marker]
+
+    def _is_filler(self, row: Row) -> bool:
+        if not filled(row) or (is_comment(row) and not any(map(looks_like_number, row))):
+            return True
+        return self._named and all(
+            text_of(cell) == name for cell, name in zip(row, self.header, strict=False)
+        )
+
+    def _too_wide(self, row: Row, line: int) -> InputError:
+        remedy = "Give each column a name in the header."
+        if self.delimiter == ",":
+            remedy = "Put cells that hold a comma in quotes, or name each column in the header."
+        return InputError(
+            f"{self.place(line, len(self.header))}: the row has {len(row)} cells, but the header "
+            f"on {self.unit} {self.header_line} has {len(self.header)}. {remedy}"
+        )
