@@ -1,0 +1,37 @@
+"""`colme certs`: credentials for a cluster that is started by hand."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from colme.deploy import authority
+from colme.deploy.credentials import write_credentials
+from colme.protocol.security import new_token
+
+
+@click.command("certs")
+@click.argument("folder", type=click.Path(path_type=Path))
+@click.option(
+    "--host",
+    "hosts",
+    multiple=True,
+    metavar="NAME",
+    help="A name or address by which browsers and curl will reach the cluster; may repeat.",
+)
+@click.option(
+    "--days",
+    type=click.IntRange(1, authority.MAX_DAYS),
+    default=authority.DEFAULT_DAYS,
+    show_default=True,
+    help="How long the certificate is valid.",
+)
+def command(folder: Path, hosts: tuple[str, ...], days: int) -> None:
+    """Write a new token, authority, certificate and key to FOLDER.
+
+    Copy the folder to every machine of the cluster.
+    """
+    variables = write_credentials(folder, new_token(), authority.issue(hosts, days))
+    click.echo("# Set these for the coordinator, every node, colme status and colme stop.")
+    for name, value in variables.items():
+        click.echo(f"export {name}={shlex.quote(value)}")

@@ -1,0 +1,1 @@
+"""What running nodes on other machines takes, whether SSH or Slurm leads there."""

@@ -1,0 +1,188 @@
+"""The launcher's end of the conversation with one machine's steward."""
+
+import asyncio
+import json
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from colme.deploy.remote import steward
+from colme.protocol.errors import ColmeError
+
+ANSWER_SECONDS = 300.0
+HEARTBEAT_SECONDS = 30.0
+LEAVE_SECONDS = 3.0
+LAST_LINES = 3
+LOST_STATUS = 255  # As ssh exits.
+
+T = TypeVar("T")
+_Broken = Exception  # Pipes and SSH channels share no narrower class of error.
+
+
+class Platform(BaseModel):
+    """What decides which compiled libraries run on a machine."""
+
+    model_config = ConfigDict(frozen=True)
+
+    python: tuple[int, int]
+    abi: str
+    system: str
+    machine: str
+    release: str
+    """The version of glibc or macOS."""
+
+    def __str__(self) -> str:
+        return "Python {}.{} on {} {}".format(*self.python, self.system, self.machine)
+
+
+class Facts(Platform):
+    cores: int
+    clock: float
+    addresses: list[str]
+    """Where others might reach the machine, the likeliest first."""
+    launcher: str | None
+    """The launcher's address as the machine sees it, where Slurm tells."""
+
+    @property
+    def platform(self) -> Platform:
+        return Platform(**self.model_dump())
+
+
+class Reader(Protocol):
+    async def readline(self) -> bytes: ...
+
+
+class Writer(Protocol):
+    def write(self, data: bytes) -> None: ...
+    def write_eof(self) -> None: ...
+    async def drain(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Watcher:
+    """Told of each line that a node prints, and of its end. Nodes of a lost machine end too."""
+
+    output: Callable[[str], None]
+    ended: Callable[[int], None]
+
+
+class Host:
+    """A machine whose steward is running. Its errors leave naming it to `on_each`."""
+
+    facts: Facts
+
+    def __init__(self, name: str, orders: Writer) -> None:
+        self.name = name
+        self._orders = orders
+        self._turn = asyncio.Lock()
+        self._answers: asyncio.Queue[Any] = asyncio.Queue()
+        self._watchers: dict[str, Watcher] = {}
+        self._last_lines: deque[str] = deque(maxlen=LAST_LINES)
+        self._failure: str | None = None
+
+    async def ask(self, order: str, attachment: Path | None = None, **arguments: Any) -> Any:
+        async with self._turn:
+            if self._failure is None:
+                await self._send(json.dumps({"order": order, **arguments}).encode() + b"\n")
+                if attachment is not None:
+                    await self._send_file(attachment)
+            try:
+                answer = await asyncio.wait_for(self._answers.get(), ANSWER_SECONDS)
+            except TimeoutError:
+                self._fail(f"no answer within {ANSWER_SECONDS:.0f} seconds")
+            if self._failure is not None:
+                self._answers.put_nowait(None)
+                raise ColmeError(self._failure)
+            return answer
+
+    async def start(self, node: str, arguments: list[str], watcher: Watcher) -> None:
+        self._watchers[node] = watcher
+        await self.ask("start", name=node, arguments=arguments)
+
+    async def _send(self, data: bytes) -> None:
+        with suppress(_Broken):  # The reader learns why.
+            self._orders.write(data)
+            await self._orders.drain()
+
+    async def _send_file(self, path: Path) -> None:
+        with path.open("rb") as file:
+            while self._failure is None and (chunk := file.read(steward.CHUNK_BYTES)):
+                await self._send(chunk)
+
+    async def _beat(self) -> None:
+        while True:
+            await asyncio.sleep(HEARTBEAT_SECONDS)
+            async with self._turn:
+                await self._send(b"\n")
+
+    async def _listen(self, news: Reader) -> None:
+        try:
+            while line := await news.readline():
+                self._hear(line.decode(errors="replace").strip())
+        except _Broken as error:
+            self._last_lines.append(str(error))
+        self._fail(f"contact was lost: {'; '.join(self._last_lines) or 'the session ended'}")
+        for watcher in self._watchers.values():
+            watcher.output(f"{self.name}: {self._failure}\n")
+            watcher.ended(LOST_STATUS)
+
+    def _hear(self, line: str) -> None:
+        if not line.startswith(steward.MARK):
+            self._last_lines.extend([line] if line else [])
+            return
+        self._last_lines.clear()
+        match json.loads(line.removeprefix(steward.MARK)):
+            case {"answer": answer}:
+                self._answers.put_nowait(answer)
+            case {"failure": reason}:
+                self._fail(reason)
+            case {"node": node, "output": text} if node in self._watchers:
+                self._watchers[node].output(text)
+            case {"node": node, "status": status} if node in self._watchers:
+                self._watchers.pop(node).ended(status)
+
+    def _fail(self, reason: str) -> None:
+        self._failure = self._failure or reason
+        self._answers.put_nowait(None)
+
+    @classmethod
+    @asynccontextmanager
+    async def attach(cls, name: str, orders: Writer, news: Reader) -> AsyncIterator["Host"]:
+        """Talk to a steward that was just started. On leaving, let it clean up."""
+        host = cls(name, orders)
+        listening = asyncio.create_task(host._listen(news))
+        beating = asyncio.create_task(host._beat())
+        try:
+            try:
+                host.facts = Facts.model_validate(await host.ask("describe"))
+            except ValidationError as error:
+                raise ColmeError(f"it describes itself wrongly: {error}") from None
+            yield host
+        finally:
+            beating.cancel()
+            with suppress(_Broken):
+                orders.write_eof()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(listening, LEAVE_SECONDS)
+
+
+async def on_each(failed: str, work: Iterable[tuple[str, Awaitable[T]]]) -> list[T]:
+    """Do all the hosts' work at once. If any fails, name each that did, with its reason."""
+    names, steps = zip(*work, strict=True)
+    outcomes = await asyncio.gather(*steps, return_exceptions=True)
+    results, reasons = [], []
+    for name, outcome in zip(names, outcomes, strict=True):
+        if isinstance(outcome, ColmeError):
+            reasons.append(f"\n  {name}: {outcome}")
+        elif isinstance(outcome, BaseException):
+            raise outcome
+        else:
+            results.append(outcome)
+    if reasons:
+        raise ColmeError(f"{len(reasons)} of {len(names)} hosts {failed}:{''.join(reasons)}")
+    return results
