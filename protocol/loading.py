@@ -102,7 +102,8 @@ def _parse_summary(path: Path, text: str) -> Mapping[str, Any]:
     version = summary.get("format")
     if isinstance(version, int) and version > SUMMARY_FORMAT:
         raise InputError(f"{path} has format {version}, from a newer colme. Upgrade to read it.")
-    return settings
+    # A repeat must not replace the results that it came from.
+    return {key: value for key, value in settings.items() if key not in ("out", "overwrite")}
 
 
 def _field_name(key: str) -> str:
@@ -220,8 +221,10 @@ def _explain(error: ValidationError, model: type[BaseModel], values: Any, origin
 def _keys_of(detail: ErrorDetails, value: Any) -> Keys:
     """An error's location, without the labels that pydantic adds for the members of a union."""
     keys: Keys = ()
-    for key in detail["loc"]:
+    for depth, key in enumerate(detail["loc"], 1):
         in_table = isinstance(value, Mapping) and key in value
+        if in_table and depth < len(detail["loc"]):
+            in_table = not any(isinstance(tag, str) and tag == key for tag in value.values())
         in_list = isinstance(value, list | tuple) and isinstance(key, int) and key < len(value)
         if in_table or in_list:
             keys += (key,)

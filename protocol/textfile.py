@@ -51,6 +51,8 @@ def quoted(text: object) -> str:
 @contextmanager
 def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
     """Open a file, gzipped or not. Failures, while reading too, become InputError."""
+    if "\0" in str(path):
+        raise InputError(f"{quoted(path)} is not a valid path.")
     try:
         with path.open("rb") as file:
             if file.peek(2).startswith(_GZIP_MAGIC):

@@ -8,7 +8,9 @@ from colme.protocol.arrays import Floats, Ints
 
 MIN_SAMPLES = 20
 """Shorter streams say too little about their noise."""
-STRONG_CORRELATION = 0.3
+LAGS = 10
+STRONG_INFLATION = 1.8
+"""How many times the variance of a mean may exceed that of independent samples."""
 HEAVY_KURTOSIS = 12.0
 """Gaussian noise has 3, and exponential noise 9."""
 LOW_SIGMA_RATIO = 1.5
@@ -61,14 +63,16 @@ def _noise_warnings(
         return warnings
     noise /= np.sqrt(np.where(judged, squares, np.inf) / counts).repeat(counts)
     total = int(counts[judged].sum())
-    products = noise * np.roll(noise, 1)
-    products[starts] = 0
-    correlation = float(products.sum() / total)
-    if correlation > max(STRONG_CORRELATION, 4 / np.sqrt(total)) and not resampled:
+    # Products across two agents' streams are zero on average, so they may stay in the sums.
+    products = np.cumsum([noise[lag:] @ noise[:-lag] for lag in range(1, LAGS + 1)])
+    inflations = 1 + 2 * products / total
+    by_chance = 1 + 8 * np.sqrt(np.arange(1, LAGS + 1) / total)
+    inflation = float(inflations[inflations > by_chance].max(initial=1))
+    if inflation > STRONG_INFLATION and not resampled:
         warnings.append(
-            f"are correlated in time ({correlation:.2f} from one to the next), so intervals are "
-            "too narrow and links between equal means may be cut. Thin or average the rows, or "
-            "pass --resample."
+            f"are correlated in time: a mean's variance is at least {inflation:.1f} times what "
+            "the intervals assume, so links between equal means may be cut. Thin or average the "
+            "rows, or pass --resample."
         )
     kurtosis = float(np.square(np.square(noise)).sum() / total)
     # Rare ones among zeros have a high kurtosis, but are bounded.

@@ -1,16 +1,20 @@
 """Gathering samples from tables and arrays into one stream for each agent."""
 
+import string
+import unicodedata
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from colme.coordinator.inputs.doubts import ends_in_totals
 from colme.coordinator.inputs.layout import SUMMARY, Layout
 from colme.coordinator.inputs.names import NAMELESS, Ids, Roll, name_of
 from colme.coordinator.inputs.numbers import NumberReader
-from colme.coordinator.inputs.table import Block, Table, column_key, counted, listing
+from colme.coordinator.inputs.table import Block, Cell, Table, counted, listing
 from colme.coordinator.inputs.times import Calendar, TimeReader
-from colme.protocol.arrays import Floats, Ints
+from colme.protocol.arrays import Array, Floats, Ints
 from colme.protocol.errors import InputError
 from colme.protocol.settings import Experiment
 from colme.protocol.textfile import quoted
@@ -39,6 +43,7 @@ class Collector:
         self.notes: list[str] = []
         self._source = source
         self._decimal = experiment.decimal
+        self._checks_totals = experiment.layout == "auto"
         self._calendar = Calendar(experiment.date_order)
         self._roll = Roll()
         self._columns: list[str] = []
@@ -68,15 +73,11 @@ class Collector:
             owners = [self._new_agent(owner, table.name)] if layout.agent is None else []
         names = ["value"] if layout.wide else [table.header[i] or "value" for i in layout.values]
         self._columns = self._columns or names
-        blocks = table.blocks()
-        block = next(blocks, None)
-        while block is not None:
-            following = next(blocks, None)
-            if following is None:
-                block = _without_totals(table, layout, block)
+        start = len(self._values)
+        for block in _without_totals(table, layout):
             values = numbers.read(block)
             gaps = np.isnan(values)
-            sampled = ~gaps.all(axis=1)
+            sampled = np.asarray(~gaps.all(axis=1))
             if not self._first_gap and gaps.any():
                 row, column = np.argwhere(gaps)[0]
                 self._first_gap = table.place(block.lines[row], layout.values[column])
@@ -90,10 +91,16 @@ class Collector:
             self._append(agents, values.reshape(-1, len(names)))
             if times:
                 self._times.append(times.read(block, sampled))
-            block = following
         numbers.finish()
         if times:
             times.finish()
+        if layout.wide and self._checks_totals and len(self._values) > start:
+            rows = np.concatenate(self._values[start:]).reshape(-1, len(owners))
+            if ends_in_totals(rows):
+                raise InputError(
+                    f"{table.place(block.lines[-1])} is the sum of the rows above. Remove it, or "
+                    "pass --layout wide if it holds samples."
+                )
         self.notes += table.notes
 
     def streams(self) -> Streams:
@@ -164,7 +171,7 @@ class Collector:
 
     def _order(self, agents: Ids, times: list[Floats]) -> Ints:
         # NumPy sorts 16-bit keys by radix, in linear time.
-        digits = [agents.astype(np.uint16)]
+        digits: list[Array] = [agents.astype(np.uint16)]
         if len(self._roll.numbers) > 2**16:
             digits.append((agents >> 16).astype(np.uint16))
         orders = [np.lexsort([seconds, *digits]) for seconds in times] or [np.lexsort(digits)]
@@ -184,29 +191,38 @@ class Collector:
 
     def _note_lookalikes(self, names: list[str]) -> None:
         def key(name: str) -> str:
-            return name.casefold().lstrip("0")
+            bare = unicodedata.normalize("NFKC", name).casefold().strip(string.punctuation + " ")
+            return bare.lstrip("0")
 
         spellings = Counter(map(key, names))
         if alike := sorted((name for name in names if spellings[key(name)] > 1), key=key):
             self.notes.append(
-                "These are separate agents, though their names differ only in case or leading "
-                f"zeros: {listing(alike)}."
+                f"These are separate agents, though their names are nearly alike: {listing(alike)}."
             )
 
 
-def _without_totals(table: Table, layout: Layout, last: Block) -> Block:
-    """Drop the rows at a table's end that are labelled as totals."""
-    labels = [layout.agent] if layout.agent is not None else []
-    labels += [0] if 0 not in layout.values else []
-    end = len(last.rows)
-    while end and any(SUMMARY.fullmatch(column_key(last.rows[end - 1][i])) for i in labels):
-        end -= 1
-    if end == len(last.rows):
-        return last
-    if layout.agent is not None:
-        dropped = [row[layout.agent] for row in last.rows[end:]]
-        earlier = {row[layout.agent] for row in last.rows[:end]}
-        if len(set(dropped)) < len(dropped) or not earlier.isdisjoint(dropped):
-            return last
-    table.notes.append(f"{table.place(last.lines[end])}: left out, as it holds totals or averages.")
-    return Block(last.rows[:end], last.lines[:end])
+def _without_totals(table: Table, layout: Layout) -> Iterator[Block]:
+    """The table's rows, but for those labelled as totals or averages."""
+    if layout.label is None:
+        yield from table.blocks()
+        return
+    dropped = first_line = 0
+    plain: set[Cell] = set()
+    for block in table.blocks():
+        labels = block.cells([layout.label])
+        present = set(labels)
+        totals = {label for label in present - plain if SUMMARY.fullmatch(str(label))}
+        plain = present - totals
+        if totals:
+            kept = [row for row, label in enumerate(labels) if label not in totals]
+            first_line = first_line or block.lines[min(map(labels.index, totals))]
+            dropped += len(labels) - len(kept)
+            block = Block([block.rows[row] for row in kept], [block.lines[row] for row in kept])
+        if block.rows:
+            yield block
+    if dropped:
+        remedy = "" if layout.agent is None else " If that names an agent, pass --layout long."
+        table.notes.append(
+            f"{table.place(first_line, layout.label)}: left out {counted(dropped, 'row')} "
+            f"labelled as a total or average.{remedy}"
+        )

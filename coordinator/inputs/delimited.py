@@ -13,7 +13,6 @@ from colme.coordinator.inputs.table import (
     Wanted,
     filled,
     is_comment,
-    looks_like_number,
     named_header,
     rows_per_block,
 )
@@ -24,6 +23,7 @@ DELIMITERS = "\t;|, "
 ONE_COLUMN = "\x1f"
 SNIFFED_CHARS = 200_000
 
+_WITH_COMMA = re.compile(r"[+−-]?\d+((\.\d{3})*,\d+([eE][+-]?\d+)?|(,\d{3})+(\.\d+)?)")
 _DECLARED = re.compile(r'"?sep=(.)"?\s*$', re.IGNORECASE)
 
 
@@ -39,10 +39,9 @@ def delimited_table(name: str, lines: Iterator[str], wanted: Wanted) -> Table:
 def _sniff(head: list[str], wanted: Wanted) -> str:
     sizes = accumulate(map(len, head), initial=0)
     head = [line for line, size in zip(head, sizes, strict=False) if size < SNIFFED_CHARS]
-    scores = {}
+    scores: dict[str, float] = {}
     for delimiter in DELIMITERS:
-        holding = [line for line in head if delimiter in line]
-        if not holding or (delimiter == "," and all(map(looks_like_number, holding))):
+        if not any(delimiter in line for line in head):
             continue
         try:
             rows = list(csv.reader(head, delimiter=delimiter, skipinitialspace=True))
@@ -51,15 +50,29 @@ def _sniff(head: list[str], wanted: Wanted) -> str:
         header = named_header(rows, wanted)
         if header is not None and filled(rows[header]) > 1 and delimiter != " ":
             return delimiter
+        if delimiter == "," and _commas_are_in_numbers(head, scores):
+            continue
         widths = [len(row) for row in rows if filled(row) and not is_comment(row)]
         split = Counter(width for width in widths if width > 1)
         if split.total() * 2 > len(widths):
             scores[delimiter] = max(split.values()) / len(widths)
         elif delimiter != " " and split.total() > 1:
             scores[delimiter] = 0.0
-    if len(scores) > 1 and scores.get(" ", 0) and sorted(scores.values())[-2] > 0:
-        del scores[" "]
+        if delimiter == "," and any(scores.values()):
+            break
     return max(scores, key=lambda delimiter: scores[delimiter], default=ONE_COLUMN)
+
+
+def _commas_are_in_numbers(head: list[str], others: Iterable[str]) -> bool:
+    """Whether commas stand inside numbers, in one column or in those that `others` part."""
+    lines = [line.strip() for line in head if line.strip()]
+    if "," not in lines[0] and all(_WITH_COMMA.fullmatch(line) for line in lines if "," in line):
+        return True
+    for other in others:
+        cells = [cell.strip() for line in lines for cell in line.split(other) if "," in cell]
+        if sum(bool(_WITH_COMMA.fullmatch(cell)) for cell in cells) * 2 > len(cells):
+            return True
+    return False
 
 
 def _blocks(name: str, lines: Iterable[str], delimiter: str) -> Iterator[Block]:

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from colme.coordinator.inputs.formats import open_table
-from colme.coordinator.inputs.names import NAMELESS, Roll
-from colme.coordinator.inputs.table import Table, did_you_mean, listing
+from colme.coordinator.inputs.names import NAMELESS, Roll, name_of
+from colme.coordinator.inputs.table import Table, did_you_mean, filled, listing
 from colme.protocol import limits
 from colme.protocol.arrays import Ints, pair_keys
 from colme.protocol.errors import InputError
@@ -24,6 +24,8 @@ def load_edges(path: Path, names: Sequence[str] | None) -> tuple[list[str], Ints
     rows = 0
     with open_table(path, HEADERS) as table:
         columns = _ends(table)
+        # Agents may well be called a and b.
+        table.skips_repeated_header = names is not None and table.header[columns[0]] not in names
         for block in table.blocks():
             pairs = roll.read(table, block, columns).astype(np.int64).reshape(-1, 2)
             bad = pairs == NAMELESS
@@ -38,6 +40,9 @@ def load_edges(path: Path, names: Sequence[str] | None) -> tuple[list[str], Ints
             rows += len(pairs)
             if rows > limits.MAX_DIRECTED_LINKS:
                 raise InputError(f"{path} is over the limit of {limits.MAX_DIRECTED_LINKS:,} rows.")
+    for cells, line in zip(table.preamble.rows, table.preamble.lines, strict=True):
+        if filled(cells) > 1 and any(name_of(cell) in roll.numbers for cell in cells):
+            raise InputError(f"{table.place(line)} looks like a link. Put the header a,b above it.")
     if not rows:
         raise InputError(f"{path} has no links. Add a row for each below the header.")
     distinct = np.unique(np.concatenate(keys))

@@ -57,8 +57,8 @@ def open_table(path: Path, wanted: Wanted, sheet: str | None = None) -> Iterator
             with as_text(file) as text:
                 lines = chain.from_iterable(_line_batches(name, text))
                 head = list(islice(lines, HEAD_ROWS))
-                if _JSON_START.match(next(filter(str.strip, head), "")):
-                    yield Table(name, _json_blocks(name, chain(head, lines)), None)
+                if _JSON_START.match(next(filter(_is_content, head), "")):
+                    yield Table(name, _json_blocks(name, chain(head, lines), wanted), None)
                 else:
                     yield delimited_table(name, chain(head, lines), wanted)
 
@@ -91,9 +91,13 @@ def _damage_reported(name: str, kind: str) -> Iterator[None]:
         ) from None
 
 
+def _is_content(line: str) -> bool:
+    return not line.isspace() and not line.startswith(("#", "//"))
+
+
 def _json_records(name: str, lines: Iterator[str]) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, line in enumerate(lines, 1):
-        if not line.strip():
+        if not _is_content(line):
             continue
         try:
             record = json.loads(line.lstrip("\ufeff"))
@@ -107,8 +111,8 @@ def _json_records(name: str, lines: Iterator[str]) -> Iterator[tuple[int, dict[s
         yield number, record
 
 
-def _json_blocks(name: str, lines: Iterator[str]) -> Iterator[Block]:
-    """The keys of the first records are the header; a later key is a cell beyond it."""
+def _json_blocks(name: str, lines: Iterator[str], wanted: Wanted) -> Iterator[Block]:
+    """The keys of the first records are the header."""
     records = _json_records(name, lines)
     batch = list(islice(records, 50 * HEAD_ROWS))
     keys = dict.fromkeys(key for _, record in batch for key in record)
@@ -116,11 +120,11 @@ def _json_blocks(name: str, lines: Iterator[str]) -> Iterator[Block]:
         [list(keys), *([cell_of(record.get(key)) for key in keys] for _, record in batch)],
         [1, *(number for number, _ in batch)],
     )
-    is_long = "agent" in map(column_key, keys)
+    has_all_wanted = named_header([list(keys)], wanted) is not None
     size = rows_per_block([list(keys)])
     while batch := list(islice(records, size)):
         for number, record in batch:
-            if not is_long and not record.keys() <= keys.keys():
+            if not has_all_wanted and not record.keys() <= keys.keys():
                 late = next(key for key in record if key not in keys)
                 raise InputError(
                     f"{name}, line {number}: the key {quoted(late)} first appears this late. "

@@ -3,8 +3,7 @@
 import re
 from dataclasses import dataclass
 
-import numpy as np
-
+from colme.coordinator.inputs.doubts import doubtful_column
 from colme.coordinator.inputs.numbers import is_missing, is_sample
 from colme.coordinator.inputs.table import (
     Cell,
@@ -13,25 +12,22 @@ from colme.coordinator.inputs.table import (
     column_key,
     listing,
     looks_like_number,
-    text_of,
 )
 from colme.coordinator.inputs.times import moment_of
 from colme.protocol import limits
-from colme.protocol.arrays import Floats
 from colme.protocol.errors import InputError
 from colme.protocol.settings import Experiment
 from colme.protocol.textfile import quoted
 
-SUMMARY = re.compile(r"(grand|sub|row)?(totals?|sum|summe|gesamt|mean|average|avg|median)")
+SUMMARY = re.compile(
+    r"\W*(grand|sub|row)?\W*(totals?|sum|summe|gesamt|mean|average|avg|median)\W*", re.IGNORECASE
+)
+_REMARKS = re.compile(r"(note|remark|comment)s?")
 _TIME = re.compile(
     r"(time|date|datetime|timestamp|epoch|elapsed|datum|zeit|fecha)(utc|local|m?s|sec|min|h)?"
     r"|year|month|week|day|hour|minute|seconds?|ts"
 )
 _INDEX = re.compile(r"|index|indexlevel0|idx|unnamed0|row|round|step|sample|no|nr")
-_IDENTIFIER = re.compile(
-    r"(agent|sensor|device|station|node|site|unit|user|subject|machine|meter|name)s?(id|no|name)?|id"
-)
-MIN_TELLING_ROWS = 3
 
 
 @dataclass(frozen=True)
@@ -41,6 +37,8 @@ class Layout:
     time: int | None
     agent: int | None = None
     wide: bool = False
+    label: int | None = None
+    """The column in which a row of totals would say so."""
 
 
 def header_names(experiment: Experiment) -> Wanted:
@@ -69,14 +67,8 @@ def agent_file_layout(table: Table, experiment: Experiment) -> Layout:
         return table_layout(table, experiment)
     time = _time_column(table, experiment)
     if experiment.value_column or table.find("value") is not None:
-        return Layout(_value_columns(table, experiment, time), time)
+        return _unnamed(_value_columns(table, experiment, time), time)
     if len(table.header) == 1 and is_sample(table.header[0]) and not table.declared_header:
-        cells = [*table.header, *table.head.cells([0])]
-        if experiment.decimal == "auto" and any("," in str(cell) for cell in cells):
-            raise InputError(
-                f"{table.place()}: with no header, a comma could part columns or decimals. "
-                "Add a header, or pass --decimal comma."
-            )
         table.use_header_as_row()
         return Layout([0], None)
     _require_header(table, numbers_allowed=table.declared_header)
@@ -89,7 +81,12 @@ def agent_file_layout(table: Table, experiment: Experiment) -> Layout:
             f"{table.place()}: choose the samples among {listing(table.header)} with "
             "--value-column, or pass --layout wide if each column is an agent."
         )
-    return Layout(columns, time)
+    return _unnamed(columns, time)
+
+
+def _unnamed(values: list[int], time: int | None, *, wide: bool = False) -> Layout:
+    """A layout with no agent column."""
+    return Layout(values, time, wide=wide, label=None if 0 in values else 0)
 
 
 def _time_column(table: Table, experiment: Experiment) -> int | None:
@@ -116,13 +113,14 @@ def _value_columns(table: Table, experiment: Experiment, *taken: int | None) -> 
 def _long(table: Table, experiment: Experiment) -> Layout:
     agent = table.require(experiment.agent_column or "agent", "--agent-column")
     time = _time_column(table, experiment)
-    return Layout(_value_columns(table, experiment, agent, time), time, agent)
+    label = None if experiment.layout == "long" else agent
+    return Layout(_value_columns(table, experiment, agent, time), time, agent, label=label)
 
 
 def _wide(table: Table, experiment: Experiment) -> Layout:
     time = _time_column(table, experiment)
     if experiment.value_column:
-        return Layout(_value_columns(table, experiment, time), time, wide=True)
+        return _unnamed(_value_columns(table, experiment, time), time, wide=True)
     insisted = experiment.layout == "wide"
     _require_header(table, numbers_allowed=insisted or table.declared_header)
     columns = []
@@ -134,17 +132,19 @@ def _wide(table: Table, experiment: Experiment) -> Layout:
                 table.notes.append(f"{table.place(None, column)}: left out, as it holds {role}.")
         elif not name:
             raise InputError(f"{table.place(None, column)} has no name. Name its agent.")
-        elif (text := _first_text(table, column)) is not None:
+        elif (text := _first_text(table, column)) is None:
+            columns.append(column)
+        elif insisted:
+            table.notes.append(f"{table.place(text, column)}: left out, as it holds text.")
+        else:
             raise InputError(
                 f"{table.place(text, column)} holds text, and no column is called 'agent'. If it "
                 f"names the agents, pass --agent-column {quoted(name)} and --value-column. If "
-                "each other column is an agent, remove it."
+                "each other column is an agent, pass --layout wide."
             )
-        else:
-            columns.append(column)
     if not columns:
         raise InputError(f"{table.place()}: no column holds samples. Use the header agent,value.")
-    if doubt := _doubt(table, columns):
+    if doubt := doubtful_column(table, columns):
         column, what, remedy = doubt
         if not insisted:
             raise InputError(
@@ -152,7 +152,9 @@ def _wide(table: Table, experiment: Experiment) -> Layout:
                 "other columns, pass --layout wide."
             )
         table.notes.append(f"{table.place(None, column)} {what}, but was read as an agent.")
-    return Layout(columns, time, wide=True)
+    if not insisted:
+        table.notes.append(f"{table.name}: read as a wide table, with an agent in each column.")
+    return _unnamed(columns, time, wide=True)
 
 
 def _require_header(table: Table, *, numbers_allowed: bool) -> None:
@@ -183,59 +185,8 @@ def _role(table: Table, column: int) -> str | None:
         return "times (to order the rows by it, pass --time-column)"
     if SUMMARY.fullmatch(key):
         return "totals or averages"
-    if not name and not samples:
-        return "nothing"
+    if _REMARKS.fullmatch(key) or not (name or samples):
+        return "remarks"
     if _INDEX.fullmatch(key) and (name or not any(table.header[:column])):
         return "the rows' labels"
     return None
-
-
-def _rough(cell: Cell) -> float:
-    """A cell's value, near enough to judge its column by."""
-    try:
-        return float(text_of(cell).replace(",", "."))
-    except ValueError:
-        return np.nan
-
-
-def _doubt(table: Table, columns: list[int]) -> tuple[int, str, str] | None:
-    """A column of numbers that may not be an agent, what it may be, and the remedy if so."""
-    as_long = "If it names the agents, pass --agent-column and --value-column"
-    for column in columns:
-        if _IDENTIFIER.fullmatch(column_key(table.header[column])):
-            return column, "may name the agents", as_long
-    if len(columns) == 1:
-        return (
-            columns[0],
-            "is the only column of numbers",
-            as_long.replace("it", "another column", 1),
-        )
-    if len(table.head.rows) < MIN_TELLING_ROWS:
-        return None
-    values = np.array(list(map(_rough, table.head.cells(columns)))).reshape(-1, len(columns))
-    with np.errstate(all="ignore"):
-        steps = np.diff(values, axis=0)
-        whole = (values == np.rint(values)).all(axis=0)
-        even = (steps > 0).all(axis=0) & np.isclose(steps, steps[0]).all(axis=0)
-        rising = (steps > 0).all(axis=0) & (len(steps) >= 10)
-        for index in np.flatnonzero(even | rising)[:1]:
-            if not (even | rising).all():
-                remedy = "If it counts rows or time, name it with --time-column"
-                return columns[index], "rises steadily", remedy
-        fractions = (np.nan_to_num(values) % 1).any()
-        for index in np.flatnonzero(whole):
-            repeats = len(np.unique(values[:, index])) < len(values)
-            if (repeats and len(columns) == 2) or (fractions and (repeats or not index)):
-                return columns[index], "holds whole numbers that may name the agents", as_long
-        for index in (-1, 0):
-            if _is_summary(values[:, index], np.delete(values, index, axis=1)):
-                return columns[index], "is the sum or mean of the others", "If so, remove it"
-    return None
-
-
-def _is_summary(column: Floats, others: Floats) -> bool:
-    if others.shape[1] < 2 or not np.ptp(column) > 0:
-        return False
-    sums = np.nansum(others, axis=1)
-    means = sums / np.isfinite(others).sum(axis=1)
-    return any(np.allclose(column, of, rtol=0, atol=np.ptp(column) / 200) for of in (sums, means))

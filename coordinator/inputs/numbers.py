@@ -3,13 +3,14 @@
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import cast
 
 import numpy as np
 
 from colme.coordinator.inputs.table import Block, Cell, Table
 from colme.protocol import limits
-from colme.protocol.arrays import Floats
+from colme.protocol.arrays import Floats, Ints
 from colme.protocol.errors import InputError
 from colme.protocol.textfile import MISSING, parse_number, quoted
 
@@ -27,6 +28,7 @@ _GROUPED = {
     for mark, other in _OTHER.items()
 }
 _EITHER_WAY = re.compile(r"\s*[+−-]?[1-9]\d{0,2}[.,]\d{3}\s*")
+_ALL_EITHER_WAY = {mark: re.compile(rf"((-?[1-9]\d{{0,2}}\{mark}\d{{3}})?\t)*+") for mark in _OTHER}
 
 
 def _read_with(mark: str, text: str) -> float | None:
@@ -58,6 +60,22 @@ def is_missing(cell: Cell) -> bool:
     return cell.strip().lower() in MISSING if isinstance(cell, str) else cell != cell
 
 
+def _from_typed(cells: list[Cell]) -> Floats | None:
+    if any(cell for cell in cells if isinstance(cell, str)):
+        return None
+    try:
+        return np.array([math.nan if cell == "" else cell for cell in cells], np.float64)
+    except OverflowError:
+        return None
+
+
+def _from_texts(texts: list[str]) -> Floats | None:
+    for attempt in (texts, map(_AS_NAN.get, texts, texts)):
+        with suppress(ValueError):
+            return np.fromiter(map(float, attempt), np.float64, len(texts))
+    return None
+
+
 class NumberReader:
     """Reads columns block by block. The arrays that it returns are final after `finish`."""
 
@@ -67,7 +85,7 @@ class NumberReader:
         self._mark = _MARKS[decimal]
         self._mark_source = f"--decimal is {decimal}"
         # Cells such as 1,234 are read as fractions until another cell shows the mark.
-        self._doubtful: list[tuple[str, Floats, list[int]]] = []
+        self._doubtful: list[tuple[str, Floats, Ints | slice]] = []
         self._first_doubt: dict[str, str] = {}
 
     def read(self, block: Block) -> Floats:
@@ -82,7 +100,8 @@ class NumberReader:
         if not self._mark:
             # Semicolons are what spreadsheets write where a point separates thousands.
             doubt = self._first_doubt.get(",")
-            doubt = doubt or (self._table.delimiter == ";" and self._first_doubt.get(".")) or None
+            if self._table.delimiter == ";":
+                doubt = doubt or self._first_doubt.get(".")
             if doubt:
                 raise InputError(
                     f"{doubt} could be a fraction or thousands, and no other cell shows which. "
@@ -98,24 +117,22 @@ class NumberReader:
         """All cells at once, or None if any needs a closer look."""
         texts = cast(list[str], cells)
         try:
-            try:
-                joined = "\t".join(texts)
-            except TypeError:
-                if any(cell for cell in cells if isinstance(cell, str)):
-                    return None
-                return np.array([math.nan if cell == "" else cell for cell in cells], np.float64)
-            if "_" in joined or any(mark in joined for mark in ".," if mark != self._mark):
-                return None
-            if self._mark == ",":
-                texts = joined.replace(",", ".").split("\t")
-            if len(texts) != len(cells):
-                return None
-            try:
-                return np.fromiter(map(float, texts), np.float64, len(texts))
-            except ValueError:
-                return np.fromiter(map(float, map(_AS_NAN.get, texts, texts)), np.float64)  # type: ignore[arg-type]
-        except (ValueError, OverflowError):
+            joined = "\t".join(texts)
+        except TypeError:
+            return _from_typed(cells)
+        marks = [mark for mark in _OTHER if mark in joined]
+        settled = marks in ([], [self._mark])
+        if not settled and not (
+            marks[0] in self._first_doubt and _ALL_EITHER_WAY[marks[0]].fullmatch(joined + "\t")
+        ):
             return None
+        if "," in marks:
+            texts = joined.replace(",", ".").split("\t")
+        # Python's float() would accept 1_000.
+        values = _from_texts(texts) if len(texts) == len(cells) and "_" not in joined else None
+        if values is not None and not settled:
+            self._doubtful.append((marks[0], values, slice(None)))
+        return values
 
     def _read_each(self, cells: list[Cell], lines: Sequence[int]) -> Floats:
         def place(index: int) -> str:
@@ -145,7 +162,7 @@ class NumberReader:
             except ValueError as error:
                 raise InputError(f"{place(index)}: {self._problem(text, mark, error)}") from None
             values[index] = math.nan if number is None else number
-        self._doubtful += [(mark, values, places) for mark, places in doubtful.items()]
+        self._doubtful += [(mark, values, np.array(at)) for mark, at in doubtful.items()]
         return values
 
     def _problem(self, text: str, mark: str, error: ValueError) -> str:

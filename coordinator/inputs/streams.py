@@ -1,5 +1,6 @@
 """Users' samples as streams, from files or from Python objects."""
 
+import os
 import re
 import sys
 from collections.abc import Iterable, Mapping
@@ -33,7 +34,7 @@ def load_streams(experiment: Experiment) -> Streams:
         raise InputError("There is no data to read. Name a file or folder with --data.")
     collector = Collector(str(path), experiment)
     wanted = header_names(experiment)
-    if path.is_dir():
+    if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a path that cannot be read)
         for file in _tables_in(path, collector.notes):
             with open_table(file, wanted, experiment.sheet) as table:
                 owner = name_of(_unzipped(file).stem)
@@ -64,7 +65,7 @@ def streams_from(data: object, experiment: Experiment) -> Streams:
     named: Iterable[tuple[object, object]]
     if isinstance(data, Mapping) or (pandas and isinstance(data, pandas.Series)):
         named = data.items()
-    elif isinstance(data, Iterable) and getattr(data, "ndim", 1):
+    elif isinstance(data, Iterable) and getattr(data, "ndim", None) != 0:
         named = enumerate(data)
     else:
         raise InputError(f"data must be {_SHAPES}, not {type(data).__name__}.")
@@ -129,7 +130,7 @@ def _frame_table(frame: Any, experiment: Experiment) -> Table:
 def _with_keywords(message: str) -> str:
     """Spell the flags in a message as the Python API's keywords."""
     message = re.sub(
-        r"--(layout|decimal|date-order) (wide|point|comma|\w+-first)", r"--\1='\2'", message
+        r"--(layout|decimal|date-order) (wide|long|point|comma|\w+-first)", r"--\1='\2'", message
     )
     return re.sub(r"--([a-z-]+)", lambda flag: flag[1].replace("-", "_"), message)
 
@@ -142,7 +143,7 @@ def _stream(name: str, samples: Any) -> Floats:
         if np.asarray(samples).dtype.kind in "cmM":
             raise TypeError("complex numbers and times are not samples")
         if isinstance(samples, np.ma.MaskedArray):
-            samples = samples.astype(np.float64).filled(np.nan)
+            samples = np.ma.filled(samples.astype(np.float64), np.nan)
         values = np.asarray(samples, np.float64)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{place}: the samples must be numbers ({error}).") from None

@@ -6,11 +6,12 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice
 from operator import itemgetter
 
 from colme.protocol.errors import InputError
-from colme.protocol.textfile import quoted
+from colme.protocol.textfile import MISSING, quoted
 
 Cell = str | float
 """Text, or a number where the format has types. An empty cell is ""."""
@@ -22,6 +23,7 @@ HEAD_ROWS = 200
 BLOCK_CELLS = 2048
 MAX_LISTED = 8
 
+_FILLER_STARTS = frozenset({"", " ", "\t", "\xa0", "#", "%", "\ufeff"})
 _NUMBER_LIKE = re.compile(r"[+−-]?[\d.,]*\d([eE][+-]?\d+)?")
 
 
@@ -102,23 +104,26 @@ def named_header(rows: Sequence[Row], wanted: Wanted) -> int | None:
     return None
 
 
+def _holds_data(row: Row) -> bool:
+    return any(looks_like_number(cell) or text_of(cell).lower() in MISSING - {""} for cell in row)
+
+
 def _likely_header(rows: Sequence[Row]) -> int | None:
-    """The first row as full as most rows are, and not followed by a fuller row of names."""
+    """The fullest row of names before the data, or else the first row as full as most are."""
     counts = {i: n for i, row in enumerate(rows) if (n := filled(row)) and not is_comment(row)}
     if not counts:
         return None
     tally = Counter(counts.values())
     usual = max(tally, key=lambda count: (count > 1, tally[count], count))
-    header = None
+    header, size = None, 0
     for index, count in counts.items():
-        row = rows[index]
-        if header is None:
-            unnamed_index = count > 1 and not text_of(row[0])
-            header = index if count + unnamed_index >= usual else None
-        elif any(map(looks_like_number, row)):
-            break
-        elif count > counts[header]:
-            header = index
+        if _holds_data(rows[index]):
+            if size >= min(usual, 2):
+                return header
+            if count + (not text_of(rows[index][0])) >= usual:
+                return index
+        elif count > size:
+            header, size = index, count
     return header
 
 
@@ -147,26 +152,35 @@ class Table:
             raise InputError(f"{name} is empty. It needs a header and rows.")
         self._header_row = first.rows[at]
         self.header = [text_of(cell) for cell in self._header_row]
+        while self.header and not self.header[-1]:
+            self.header.pop()
+        if not self.header:
+            raise InputError(f"{name} has no named columns. It needs a header and rows.")
         self.header_line = first.lines[at]
-        if any(map(filled, first.rows[:at])):
+        self.preamble = Block(first.rows[:at], first.lines[:at])
+        if any(map(filled, self.preamble.rows)):
             self.notes.append(
-                f"{name}: skipped the text above the header on {unit} {first.lines[at]}."
+                f"{name}: skipped the text above the header on {unit} {self.header_line}."
             )
+        self.skips_repeated_header = not all(map(looks_like_number, filter(None, self.header)))
         self._keys = [column_key(name) for name in self.header]
-        self._marker = next((i for i, name in enumerate(self.header) if name), 0)
-        self._named = not all(looks_like_number(name) for name in self.header if name)
+        self._marker = next(i for i, name in enumerate(self.header) if name)
+        self._first = Block(first.rows[at + 1 :], first.lines[at + 1 :])
         self._rest = blocks
-        self.head = self._regular(Block(first.rows[at + 1 :], first.lines[at + 1 :]))
+
+    @cached_property
+    def head(self) -> Block:
         """The first rows, to judge the columns by."""
+        return self._regular(self._first)
 
     def use_header_as_row(self) -> None:
         """Treat the table as one with no header."""
         self.head = Block([self._header_row, *self.head.rows], [self.header_line, *self.head.lines])
-        self._named = False
+        self.skips_repeated_header = False
         self.header = [""] * len(self.header)
 
     def blocks(self) -> Iterator[Block]:
-        """All rows, as wide as the header, without blank rows, comments and repeated headers."""
+        """All rows, padded to the header, without blank rows, comments and repeated headers."""
         for block in chain([self.head], map(self._regular, self._rest)):
             if block.rows:
                 yield block
@@ -209,32 +223,39 @@ class Table:
 
     def _regular(self, block: Block) -> Block:
         width, marker = len(self.header), self._marker
-        if set(map(len, block.rows)) == {width}:
+        widths = set(map(len, block.rows))
+        if len(widths) == 1 and min(widths) >= width:
+            beyond = range(width, min(widths))
             marks = set(map(itemgetter(marker), block.rows))
-            if not any(map(self._is_odd, marks)):
+            if not any(map(self._is_odd, marks)) and (not beyond or {*block.cells(beyond)} == {""}):
                 return block
         rows, lines = [], []
         for row, line in zip(block.rows, block.lines, strict=True):
             if len(row) != width or self._is_odd(row[marker]):
                 if self._is_filler(row):
                     continue
-                if filled(row[width:]):
+                if filled(row[width:]) and not self._has_side_note(row):
                     raise self._too_wide(row, line)
                 row = [*row[:width], *[""] * (width - len(row))]
             rows.append(row)
             lines.append(line)
         return Block(rows, lines)
 
+    def _has_side_note(self, row: Row) -> bool:
+        """Whether the cells beyond the header are a remark beside a spreadsheet's table."""
+        aligned = not self.delimiter or len(row) == len(self._header_row)
+        return aligned and not any(map(looks_like_number, row[len(self.header) :]))
+
     def _is_odd(self, mark: Cell) -> bool:
         """Whether a row with this first cell may be filler."""
         if not isinstance(mark, str):
             return False
-        return mark[:1] in " \t\xa0#%\ufeff" or mark == self._header_row[self._marker]
+        return mark[:1] in _FILLER_STARTS or mark == self._header_row[self._marker]
 
     def _is_filler(self, row: Row) -> bool:
         if not filled(row) or (is_comment(row) and not any(map(looks_like_number, row))):
             return True
-        return self._named and all(
+        return self.skips_repeated_header and all(
             text_of(cell) == name for cell, name in zip(row, self.header, strict=False)
         )
 
@@ -243,6 +264,6 @@ class Table:
         if self.delimiter == ",":
             remedy = "Put cells that hold a comma in quotes, or name each column in the header."
         return InputError(
-            f"{self.place(line, len(self.header))}: the row has {len(row)} cells, but the header "
-            f"on {self.unit} {self.header_line} has {len(self.header)}. {remedy}"
+            f"{self.place(line, len(self.header))}: the row has more cells than the "
+            f"{len(self.header)} in the header on {self.unit} {self.header_line}. {remedy}"
         )
