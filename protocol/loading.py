@@ -264,10 +264,12 @@ def _expectation(detail: ErrorDetails) -> str:
         return f"a table whose {context['discriminator']} is one of {context['expected_tags']}"
     if kind == "union_tag_not_found":
         return f"a table with {context['discriminator']}"
-    if kind == "too_short":
-        return f"a list of at least {context['min_length']}"
-    if kind == "too_long":
-        return f"a list of at most {context['max_length']}"
+    if kind == "string_pattern_mismatch":
+        return f"text that matches {context['pattern']}"
+    for bound, words in (("min_length", "at least"), ("max_length", "at most")):
+        if bound in context:
+            shape = "text" if kind.startswith("string") else "a list"
+            return f"{shape} of length {words} {context[bound]}"
     for bound, words in (("gt", "above"), ("ge", "at least"), ("lt", "below"), ("le", "at most")):
         if bound in context:
             limit = context[bound]

@@ -210,9 +210,10 @@ def _without_totals(table: Table, layout: Layout) -> Iterator[Block]:
     plain: set[Cell] = set()
     for block in table.blocks():
         labels = block.cells([layout.label])
-        present = set(labels)
-        totals = {label for label in present - plain if SUMMARY.fullmatch(str(label))}
-        plain = present - totals
+        unseen = set() if plain.issuperset(labels) else set(labels) - plain
+        totals = {label for label in unseen if SUMMARY.fullmatch(str(label))}
+        if layout.agent is not None:
+            plain |= unseen - totals
         if totals:
             kept = [row for row, label in enumerate(labels) if label not in totals]
             first_line = first_line or block.lines[min(map(labels.index, totals))]

@@ -92,6 +92,9 @@ class NumberReader:
         """A row for each of the block's, with NaN for missing samples."""
         cells = block.cells(self._columns)
         values = self._read_plain(cells)
+        if values is None and not self._mark:
+            self._look_for_mark(cells, block.lines)
+            values = self._read_plain(cells)
         if values is None or (np.abs(values) > limits.MAX_SAMPLE).any():
             values = self._read_each(cells, block.lines)
         return values.reshape(-1, len(self._columns))
@@ -134,6 +137,17 @@ class NumberReader:
             self._doubtful.append((marks[0], values, slice(None)))
         return values
 
+    def _look_for_mark(self, cells: list[Cell], lines: Sequence[int]) -> None:
+        for index, cell in enumerate(cells):
+            if not isinstance(cell, str) or _EITHER_WAY.fullmatch(cell):
+                continue
+            fitting = [mark for mark in _OTHER if _reads_with(mark, cell)]
+            if len(fitting) == 1:
+                line = lines[index // len(self._columns)]
+                self._mark = fitting[0]
+                self._mark_source = f"{self._table.unit} {line} has {quoted(cell)}"
+                return
+
     def _read_each(self, cells: list[Cell], lines: Sequence[int]) -> Floats:
         def place(index: int) -> str:
             row, column = divmod(index, len(self._columns))
@@ -152,10 +166,6 @@ class NumberReader:
                     self._first_doubt[mark] = f"{place(index)}: {quoted(cell)}"
                 continue
             else:
-                if not self._mark and _reads_with(".", cell) != _reads_with(",", cell):
-                    self._mark = "." if _reads_with(".", cell) else ","
-                    line = f"{self._table.unit} {lines[index // len(self._columns)]}"
-                    self._mark_source = f"{line} has {quoted(cell)}"
                 text, mark = cell, self._mark or "."
             try:
                 number = _read_with(mark, text)

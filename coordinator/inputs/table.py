@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
 from operator import itemgetter
+from typing import cast
 
 from colme.protocol.errors import InputError
 from colme.protocol.textfile import MISSING, quoted
@@ -20,10 +21,11 @@ Wanted = Sequence[Sequence[str]]
 """Sets of column names. A row that holds all of one set is surely the header."""
 
 HEAD_ROWS = 200
+MAX_TITLE_ROWS = 100
 BLOCK_CELLS = 2048
 MAX_LISTED = 8
 
-_FILLER_STARTS = frozenset({"", " ", "\t", "\xa0", "#", "%", "\ufeff"})
+_FILLER = re.compile(r"\n[\s#%\ufeff]")
 _NUMBER_LIKE = re.compile(r"[+−-]?[\d.,]*\d([eE][+-]?\d+)?")
 
 
@@ -96,10 +98,12 @@ def is_comment(row: Row) -> bool:
 
 def named_header(rows: Sequence[Row], wanted: Wanted) -> int | None:
     """The first row that holds the wanted names."""
+    searched = rows[: MAX_TITLE_ROWS + 1]
+    keys = [{column_key(cell) for cell in row if not looks_like_number(cell)} for row in searched]
     for names in wanted:
-        keys = set(map(column_key, names))
-        for index, row in enumerate(rows):
-            if keys <= {column_key(cell) for cell in row if not looks_like_number(cell)}:
+        needed = set(map(column_key, names))
+        for index, present in enumerate(keys):
+            if needed <= present:
                 return index
     return None
 
@@ -226,12 +230,12 @@ class Table:
         widths = set(map(len, block.rows))
         if len(widths) == 1 and min(widths) >= width:
             beyond = range(width, min(widths))
-            marks = set(map(itemgetter(marker), block.rows))
-            if not any(map(self._is_odd, marks)) and (not beyond or {*block.cells(beyond)} == {""}):
+            suspect = self._may_be_filler(block.cells([marker]))
+            if not suspect and (not beyond or set(block.cells(beyond)) == {""}):
                 return block
         rows, lines = [], []
         for row, line in zip(block.rows, block.lines, strict=True):
-            if len(row) != width or self._is_odd(row[marker]):
+            if len(row) != width or self._may_be_filler([row[marker]]):
                 if self._is_filler(row):
                     continue
                 if filled(row[width:]) and not self._has_side_note(row):
@@ -246,11 +250,13 @@ class Table:
         aligned = not self.delimiter or len(row) == len(self._header_row)
         return aligned and not any(map(looks_like_number, row[len(self.header) :]))
 
-    def _is_odd(self, mark: Cell) -> bool:
-        """Whether a row with this first cell may be filler."""
-        if not isinstance(mark, str):
-            return False
-        return mark[:1] in _FILLER_STARTS or mark == self._header_row[self._marker]
+    def _may_be_filler(self, marks: list[Cell]) -> bool:
+        """A quick test of some rows, by their cells in the first named column."""
+        try:
+            joined = "\n".join(cast(list[str], marks))
+        except TypeError:
+            joined = "\n".join(mark if isinstance(mark, str) else "0" for mark in marks)
+        return self._header_row[self._marker] in marks or bool(_FILLER.search(f"\n{joined}\n"))
 
     def _is_filler(self, row: Row) -> bool:
         if not filled(row) or (is_comment(row) and not any(map(looks_like_number, row))):
