@@ -6,7 +6,6 @@ clipped. Cumulative sums of the scores (Page's CUSUM) raise the alarm. See docs/
 
 import numpy as np
 
-from colme.node.algorithms.base import Summary
 from colme.protocol.arrays import Array, Bools, Floats, Ints
 from colme.protocol.settings import Settings
 
@@ -26,46 +25,57 @@ class DriftDetector:
 
     def __init__(self, settings: Settings, hosted: int) -> None:
         shape = (hosted, settings.dimensions)
+        sums = (*shape, len(SLOPES))
         self.state: dict[str, Array] = {
+            "count": np.zeros((hosted, 1)),
             "centre": np.zeros(shape),
             "variance": np.zeros(shape),
             "last_score": np.zeros(shape),
             "correlation": np.zeros(shape),
-            "evidence": np.zeros((*shape, len(SLOPES))),
+            "evidence": np.zeros(sums),
+            "discount": np.zeros(sums),
         }
 
-    def observe(self, agents: Ints, samples: Floats, own: Summary) -> Bools:
-        """Which of the agents have changed, given one sample each and their summaries before it."""
-        centre, variance = self.state["centre"][agents], self.state["variance"][agents]
-        correlation = self.state["correlation"][agents]
-        count = own.count[:, None]
-        warm = count >= WARMUP
-
-        # With no spread yet there is nothing to clip to, and the next other value sets the scale.
-        reach = np.where(warm & (variance > 0), CLIP * np.sqrt(variance), np.inf)
-        residual = np.clip(samples - centre, -reach, reach)
-        score = np.divide(CLIP * residual, reach) + CLIP * np.sign(residual) * (variance == 0)
-        score *= warm
-
-        # Correlated samples wander further by chance, so each counts for less.
-        memory = np.clip(correlation, 0, MAX_CORRELATION)
-        discounted = score * (1 - memory) / (1 + memory)
-        evidence = self.state["evidence"][agents] + discounted[..., None] * SLOPES
-        evidence -= ((1 - memory) / (1 + memory))[..., None] * ALLOWANCES
-        self.state["evidence"][agents] = np.maximum(evidence, 0)
-
-        weight = 1 / (count + 1)
-        product = score * self.state["last_score"][agents]
-        self.state["correlation"][agents] = correlation + weight * (product - correlation)
-        self.state["last_score"][agents] = score
-        self.state["centre"][agents] = centre + weight * residual
-        self.state["variance"][agents] = (1 - weight) * (variance + weight * residual**2)
-
+    def observe(self, agents: Ints, samples: Floats) -> Bools:
+        """Which of the agents have changed, given one more sample of each."""
+        rows = {name: values.take(agents, axis=0) for name, values in self.state.items()}
+        score = _score(rows, samples)
+        _weigh_evidence(rows, score)
+        for name, values in rows.items():
+            self.state[name][agents] = values
         # A threshold that grows with the count keeps false alarms rare in runs of any length.
-        threshold = BASE_THRESHOLD + np.log((own.count + 1) * samples.shape[1])
-        changed: Bools = evidence.max(axis=(1, 2)) > threshold
+        threshold = BASE_THRESHOLD + np.log(rows["count"] * samples.shape[1])
+        changed: Bools = (rows["evidence"] > threshold[..., None]).any(axis=(1, 2))
         return changed
 
     def forget(self, agents: Bools) -> None:
         for values in self.state.values():
             values[agents] = 0
+
+
+def _score(rows: dict[str, Array], samples: Floats) -> Floats:
+    """Score the samples, then add them, clipped, to the centre and variance."""
+    residual = samples - rows["centre"]
+    reach = CLIP * np.sqrt(rows["variance"])
+    score: Floats = CLIP * residual / np.maximum(np.maximum(np.abs(residual), reach), 1e-300)
+    score *= rows["count"] >= 2
+    # With no spread yet there is nothing to clip to, and the next other value sets the scale.
+    settled = (rows["count"] >= WARMUP) & (reach > 0)
+    residual = np.where(settled, residual.clip(-reach, reach), residual)
+    rows["count"] += 1
+    weight = 1 / rows["count"]
+    rows["centre"] += weight * residual
+    rows["variance"] = (1 - weight) * (rows["variance"] + weight * residual**2)
+    return score
+
+
+def _weigh_evidence(rows: dict[str, Array], score: Floats) -> None:
+    # Correlated samples wander further by chance, so each counts for less. A change looks like
+    # correlation too, so a sum keeps the discount that it had when it began to rise.
+    correlation = rows["correlation"].clip(0, MAX_CORRELATION)[..., None]
+    discount = (1 - correlation) / (1 + correlation) * (rows["count"] > WARMUP)[..., None]
+    rows["discount"] = np.where(rows["evidence"] > 0, rows["discount"], discount)
+    gain = rows["discount"] * (score[..., None] * SLOPES - ALLOWANCES)
+    rows["evidence"] = np.maximum(rows["evidence"] + gain, 0)
+    rows["correlation"] += (score * rows["last_score"] - rows["correlation"]) / rows["count"]
+    rows["last_score"] = score

@@ -1,28 +1,50 @@
 """eb-colme: peers gossip where true means lie, and each reads its own off that by Bayes' rule.
 
 This is empirical Bayes, with the EM iteration for the prior run as gossip. Each coordinate is
-treated alone. The algorithm is this project's own; docs/choosing.md describes it.
+treated alone. All that is learnt travels in the messages, so an agent keeps no state, and one that
+joins or restarts is up to date after a round. docs/choosing.md describes the algorithm.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from colme.node.algorithms import histograms
 from colme.node.algorithms.base import Algorithm, Field, Inbox, Step, Summary
-from colme.node.algorithms.histograms import BINS, WIRE_TOTAL, WIRE_TYPE, Masses
-from colme.protocol.arrays import Array, Floats, Ints
+from colme.node.algorithms.eb_bins import (
+    BINS,
+    WIRE_TOTAL,
+    WIRE_TYPE,
+    Likelihood,
+    Masses,
+    normalised,
+    rebinned,
+)
+from colme.node.algorithms.eb_rules import MAX_TALLY, Moves, blend, read_prior, tally_field
+from colme.node.algorithms.eb_scale import agree_on_scale, scale_fields, steadied_deviation
+from colme.protocol.arrays import Floats, Ints
 from colme.protocol.settings import Traits
 
-OWN_SHARE = 0.2
 FLAT_SHARE = 0.01
-BORROWED_SAMPLES = 10
-MAX_BORROWED_RATIO = 10
-BINS_PER_ERROR = 3
-MAX_BINS_PER_DEVIATION = 40
-MAX_LEVEL = 200
-MAX_MOVE = 3.0
-BLOCK_ROWS = 256
+# Far beyond any error that fits in the circle, and far from overflow.
+MAX_ERROR_IN_BINS = 1e6
+# Rows of bins that stay in the processor's cache.
+BLOCK_ROWS = 512
+
+
+class Pace(NamedTuple):
+    """An agent's own share of what it sends: large at first, while each sample changes much."""
+
+    samples: float
+    least: float
+    most: float
+
+    def at(self, count: Floats) -> Floats:
+        return (self.samples / count).clip(self.least, self.most)
+
+
+HISTOGRAM_PACE = Pace(8, 0.2, 0.6)
+TALLY_PACE = Pace(3, 0.04, 0.5)
 
 
 class EbColme(Algorithm):
@@ -32,80 +54,70 @@ class EbColme(Algorithm):
         dimensions = self.setup.settings.dimensions
         return (
             Field("histogram", dimensions * BINS, 0, WIRE_TOTAL, dtype=WIRE_TYPE),
-            Field("level", dimensions, -MAX_LEVEL, MAX_LEVEL, dtype="<i2"),
-            Field("wish", dimensions, -MAX_LEVEL, MAX_LEVEL),
-            Field("say", dimensions, 0, 1),
+            tally_field(dimensions),
+            *scale_fields(dimensions),
         )
 
     def step(self, round_number: int, own: Summary, inbox: Inbox) -> Step:
-        variance = self._sample_variance(own, inbox)
+        settings = self.setup.settings
+        hosted, dimensions = own.mean.shape
+        known = settings.known_sigma is not None
+        deviation = own.deviation if known else steadied_deviation(own, inbox)
+        deviation = deviation * (own.count > 0)[:, None]
         count = np.maximum(own.count, 1)[:, None]
-        informed = (variance > 0) & (own.count > 0)[:, None]
-        error = np.sqrt(variance / count)
-        width = np.maximum(error / BINS_PER_ERROR, np.sqrt(variance) / MAX_BINS_PER_DEVIATION)
-        wanted = np.clip(np.log2(np.where(informed, width, 1)), -MAX_LEVEL, MAX_LEVEL)
+        error = deviation / np.sqrt(count)
+        scale = agree_on_scale(count, deviation, inbox)
 
-        degree = np.maximum(inbox.degree, 1)[:, None]
-        says, levels = inbox.received("say"), inbox.received("level").astype(np.int64)
-        heard_say = inbox.total(says)
-        say = (1 - OWN_SHARE) * heard_say / degree + OWN_SHARE * informed
-        wish = (1 - OWN_SHARE) * inbox.total(says * inbox.received("wish")) / degree
-        wish = np.clip(
-            (wish + OWN_SHARE * informed * wanted) / np.maximum(say, 1e-300), -MAX_LEVEL, MAX_LEVEL
-        )
-        usual = np.where(
-            heard_say > 0, inbox.total(says * levels) / np.maximum(heard_say, 1e-300), wish
-        )
-        level = np.rint(wish + np.clip(usual - wish, -0.25, 0.25)).astype(np.int64)
+        # From here on, a row is one coordinate of one agent.
+        degree = np.maximum(inbox.degree, 1).repeat(dimensions)
+        informed = (error > 0).ravel()
+        bin_width = np.ldexp(1.0, scale.level)
+        position = (own.mean / bin_width).ravel()
+        error_in_bins = np.minimum(error / bin_width, MAX_ERROR_IN_BINS).ravel()
+        weight = np.minimum(error / scale.error, MAX_ERROR_IN_BINS).ravel() ** 2
+        # Gossip weighs near agents most, so a prior rests on fewer agents than there are.
+        witnesses = 1 / (1 / settings.agents + 0.5 / degree**2)
+        share = (informed * HISTOGRAM_PACE.at(scale.count.ravel())).astype(np.float32)
 
-        heard = self._heard(inbox, levels, level).reshape(-1, BINS)
-        unit = np.ldexp(1.0, level)
-        position = (own.mean / unit).ravel()
-        spread = np.minimum(error / unit, 1e6).ravel() ** 2
-        share = (OWN_SHARE * informed).astype(np.float32).reshape(-1, 1)
-        sent = np.empty(heard.shape, WIRE_TYPE)
-        shift = np.empty(len(heard))
+        heard = _heard_histograms(inbox, scale.level)
+        histogram = np.empty(heard.shape, WIRE_TYPE)
+        moves, own_tally = np.empty((len(Moves._fields), len(heard))), np.empty((len(heard), 3))
         for start in range(0, len(heard), BLOCK_ROWS):
             rows = slice(start, start + BLOCK_ROWS)
-            prior = histograms.normalised(heard[rows] + np.float32(1e-3))
-            offsets, values = histograms.likelihood(position[rows], spread[rows])
-            posterior = histograms.normalised(values * (prior + FLAT_SHARE / BINS))
-            shift[rows] = (posterior * offsets).sum(axis=1)
-            sent[rows] = np.rint((prior + share[rows] * (posterior - prior)) * WIRE_TOTAL)
-        move = (shift * spread / (spread + histograms.BUMP_VARIANCE)).reshape(unit.shape) * unit
-        estimate = own.mean + np.clip(move, -MAX_MOVE * error, MAX_MOVE * error)
+            # A trace in every bin makes the histogram flat where nothing was heard.
+            belief = normalised(heard[rows] + 1e-3)
+            prior = belief + FLAT_SHARE / BINS
+            likelihood = Likelihood(position[rows], error_in_bins[rows])
+            moves[:, rows], own_tally[rows] = read_prior(
+                prior, likelihood, witnesses[rows], weight[rows]
+            )
+            belief += share[rows, None] * (normalised(prior * likelihood.values) - belief)
+            histogram[rows] = np.rint(belief * WIRE_TOTAL)
+
+        tally = inbox.received_total("tally").reshape(own_tally.shape) / degree[:, None]
+        move = blend(Moves(*moves), tally, count.repeat(dimensions))
+        estimate = own.mean + error * move.reshape(hosted, dimensions)
         estimate[own.count == 0] = np.nan
-        return Step(
-            estimate,
-            {
-                "histogram": sent.reshape(len(level), -1),
-                "level": level.astype("<i2"),
-                "wish": wish,
-                "say": np.minimum(say, 1),
-            },
-        )
+        tally += (informed * TALLY_PACE.at(scale.count.ravel()))[:, None] * (own_tally - tally)
+        outbox = {
+            "histogram": histogram.reshape(hosted, -1),
+            "tally": tally.clip(-MAX_TALLY, MAX_TALLY).reshape(hosted, -1),
+            "scale": scale.message.reshape(hosted, -1),
+            "level": scale.level.astype("<i2"),
+        }
+        return Step(estimate, outbox)
 
-    def _sample_variance(self, own: Summary, inbox: Inbox) -> Floats:
-        variance = own.deviation**2
-        if self.setup.settings.known_sigma is not None:
-            return variance
-        peers = inbox.neighbours()
-        measured = (peers.count >= 2)[:, None]
-        witnesses = inbox.total(measured.astype(float))
-        usual = inbox.total(measured * peers.deviation**2) / np.maximum(witnesses, 1)
-        usual = np.where(variance > 0, np.minimum(usual, MAX_BORROWED_RATIO * variance), usual)
-        borrowed = BORROWED_SAMPLES * (witnesses > 0)
-        freedom = np.maximum(own.count - 1, 0)[:, None]
-        pooled: Floats = (freedom * variance + borrowed * usual) / np.maximum(freedom + borrowed, 1)
-        return pooled
 
-    def _heard(self, inbox: Inbox, levels: Ints, level: Ints) -> Masses:
-        total: Array = inbox.received_total("histogram").astype(np.float32)
-        total = total.reshape(len(level), -1, BINS)
-        steps = (level[inbox.owner] - levels) * inbox.heard[:, None]
-        links, coordinates = np.nonzero(steps)
-        if len(links):
-            rows = inbox.received("histogram").reshape(len(steps), -1, BINS)[links, coordinates]
-            change = histograms.rebinned(rows, steps[links, coordinates]) - rows
-            np.add.at(total, (inbox.owner[links], coordinates), change)
-        return np.maximum(total, 0)
+def _heard_histograms(inbox: Inbox, level: Ints) -> Masses:
+    """The sum of the neighbours' histograms, in bins of each agent's own level."""
+    total = inbox.received_total("histogram").astype(np.float32).reshape(*level.shape, BINS)
+    steps = (level[inbox.owner] - inbox.received("level")) * inbox.heard[:, None]
+    links, coordinates = np.nonzero(steps)
+    if len(links):
+        received = inbox.received("histogram").reshape(*steps.shape, BINS)
+        for start in range(0, len(links), BLOCK_ROWS):
+            places = links[start : start + BLOCK_ROWS], coordinates[start : start + BLOCK_ROWS]
+            change = rebinned(received[places], steps[places]) - received[places]
+            np.add.at(total, (inbox.owner[places[0]], places[1]), change)
+        np.maximum(total, 0, out=total)
+    return total.reshape(-1, BINS)
