@@ -8,7 +8,6 @@ import multiprocessing
 import resource
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -59,15 +58,15 @@ CASES: dict[str, tuple[Callable[[int], Iterator[str]], dict[str, Any]]] = {
 }
 
 
-def load(path: Path, settings: dict[str, Any], samples: int) -> tuple[float, float]:
-    """CPU seconds, and the peak resident megabytes of the process."""
-    start = time.process_time()
+def load(path: Path, settings: dict[str, Any], samples: int) -> tuple[float, float, float]:
+    """User and system CPU seconds, and the peak resident megabytes of the process."""
+    before = resource.getrusage(resource.RUSAGE_SELF)
     streams = load_streams(Experiment(data=path, **settings))
-    seconds = time.process_time() - start
+    after = resource.getrusage(resource.RUSAGE_SELF)
     if streams.values.shape != (samples, 1):
         raise RuntimeError(f"loaded {len(streams.values)} of {samples} samples")
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return seconds, peak / (1e6 if sys.platform == "darwin" else 1e3)
+    megabytes = after.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    return after.ru_utime - before.ru_utime, after.ru_stime - before.ru_stime, megabytes
 
 
 def measure(case: str, samples: int) -> tuple[float, float]:
@@ -77,9 +76,14 @@ def measure(case: str, samples: int) -> tuple[float, float]:
         with path.open("w") as file:
             file.writelines(lines(samples))
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh_process:
-            seconds, megabytes = fresh_process.submit(load, path, settings, samples).result()
-    print(f"{case:6}{samples:>12,} samples {seconds:6.2f} CPU s {megabytes:6.0f} MB", flush=True)
-    return seconds, megabytes
+            user, system, megabytes = fresh_process.submit(load, path, settings, samples).result()
+    print(
+        f"{case:6}{samples:>11,} samples: {user:5.2f} s user, {system:5.2f} s system, "
+        f"{megabytes:4.0f} MB",
+        flush=True,
+    )
+    # System time is not judged: a virtual machine's first touch of a page varies widely in cost.
+    return user, megabytes
 
 
 def main() -> int:
