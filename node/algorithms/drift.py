@@ -10,8 +10,12 @@ from colme.protocol.arrays import Array, Bools, Floats, Ints
 from colme.protocol.settings import Settings
 
 CLIP = 3.0
+# Clipped as hard as the scores, the variance of 0/1 data with few ones would wither away.
+VARIANCE_CLIP = 8.0
 WARMUP = 20
 MAX_CORRELATION = 0.95
+# The correlation of n samples comes out too low, by about this many parts in n.
+CORRELATION_BIAS = 4.0
 BASE_THRESHOLD = 8.0
 
 # One sum for each direction and size of change: a slope suits a change of about 1.4 slopes, in σ.
@@ -60,19 +64,20 @@ def _score(rows: dict[str, Array], samples: Floats) -> Floats:
     score: Floats = CLIP * residual / np.maximum(np.maximum(np.abs(residual), reach), 1e-300)
     score *= rows["count"] >= 2
     # With no spread yet there is nothing to clip to, and the next other value sets the scale.
-    settled = (rows["count"] >= WARMUP) & (reach > 0)
-    residual = np.where(settled, residual.clip(-reach, reach), residual)
+    reach[(rows["count"] < WARMUP) | (reach == 0)] = np.inf
     rows["count"] += 1
     weight = 1 / rows["count"]
-    rows["centre"] += weight * residual
-    rows["variance"] = (1 - weight) * (rows["variance"] + weight * residual**2)
+    rows["centre"] += weight * residual.clip(-reach, reach)
+    square = np.minimum(np.abs(residual), reach * (VARIANCE_CLIP / CLIP)) ** 2
+    rows["variance"] = (1 - weight) * (rows["variance"] + weight * square)
     return score
 
 
 def _weigh_evidence(rows: dict[str, Array], score: Floats) -> None:
     # Correlated samples wander further by chance, so each counts for less. A change looks like
     # correlation too, so a sum keeps the discount that it had when it began to rise.
-    correlation = rows["correlation"].clip(0, MAX_CORRELATION)[..., None]
+    unbiased = rows["correlation"] * (1 + CORRELATION_BIAS / rows["count"])
+    correlation = unbiased.clip(0, MAX_CORRELATION)[..., None]
     discount = (1 - correlation) / (1 + correlation) * (rows["count"] > WARMUP)[..., None]
     rows["discount"] = np.where(rows["evidence"] > 0, rows["discount"], discount)
     gain = rows["discount"] * (score[..., None] * SLOPES - ALLOWANCES)
