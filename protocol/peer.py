@@ -1,0 +1,57 @@
+"""What nodes say to each other. docs/protocol.md describes the columns."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from colme.protocol.codec import Decoder, Index, Message, Name, RoundNumber, Tally
+from colme.protocol.handshake import Refusal
+
+PEER_PATH = "/peer"
+MAX_COLUMNS = 32
+
+
+class Hello(Message):
+    type: Literal["hello"] = "hello"
+    run: Name
+    node: Index
+    incarnation: Index
+    round: RoundNumber
+    """The last round that the sender completed."""
+    address: Name
+
+
+class Frame(Message):
+    """All that one node's agents send to another's in a round."""
+
+    type: Literal["frame"] = "frame"
+    round: RoundNumber
+    agents: bytes
+    links: bytes
+    columns: Annotated[list[bytes], Field(max_length=MAX_COLUMNS)]
+
+
+class LinkChanges(Message):
+    """Rows of (sender's agent, receiver's agent, version), to apply after `round`."""
+
+    type: Literal["changes"] = "changes"
+    round: RoundNumber
+    links: bytes
+
+
+class Heartbeat(Message):
+    type: Literal["heartbeat"] = "heartbeat"
+    round: RoundNumber
+    """No frame of this round or an earlier one will follow."""
+    seen: Tally
+    """Messages read on this connection, which shows that the sender still reads."""
+
+
+class Goodbye(Message):
+    type: Literal["goodbye"] = "goodbye"
+
+
+PeerMessage = Frame | LinkChanges | Heartbeat | Goodbye
+
+decode_hello = Decoder[Hello | Refusal](Annotated[Hello | Refusal, Field(discriminator="type")])
+decode_peer_message = Decoder[PeerMessage](Annotated[PeerMessage, Field(discriminator="type")])
