@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple, Protocol
 
+import numpy as np
+
 from colme.protocol.arrays import Array, Bools, Floats, Ints
 from colme.protocol.settings import Settings, Traits
 
@@ -28,7 +30,8 @@ class Field:
     dtype: str = "<f8"
 
 
-class Summary(NamedTuple):
+@dataclass(slots=True)
+class Summary:
     """Agents' own samples, a row each. The mean is 0 with no sample."""
 
     count: Floats
@@ -37,6 +40,20 @@ class Summary(NamedTuple):
     """Shape (rows, D)."""
     deviation: Floats
     """Shape (rows, D): the known σ, else the sample deviation, which is 0 under two samples."""
+
+    def totals(self) -> Floats:
+        """Shape (rows, D + 1): the sum of the samples, then their count."""
+        count = self.count[:, None]
+        return np.concatenate((self.mean * count, count), axis=1)
+
+    def mean_or_nan(self) -> Floats:
+        return np.where(self.count[:, None] > 0, self.mean, np.nan)
+
+
+def pooled_mean(totals: Floats) -> Floats:
+    """The means of rows of (sum, count); NaN where the count is 0."""
+    count = totals[:, -1:]
+    return totals[:, :-1] / (count if count.all() else np.where(count > 0, count, np.nan))
 
 
 @dataclass(frozen=True)
@@ -64,11 +81,15 @@ class Inbox(Protocol):
         """Shape (K,): how many links each agent hears."""
 
     @property
+    def live_degree(self) -> Floats:
+        """Shape (K,): how many live links each agent has, heard or not."""
+
+    @property
     def disturbed(self) -> Bools:
         """Shape (K,): whether the links that an agent hears changed since the round before."""
 
     def received(self, name: str) -> Array:
-        """Shape (E, width): a field as it arrived on each link; zeros where not heard."""
+        """Shape (E, width): a copy of a field as it arrived on each link; zeros if not heard."""
 
     def received_total(self, name: str) -> Array:
         """Shape (K, width): the same as total(received(name)), and faster for wide fields."""

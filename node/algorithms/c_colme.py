@@ -1,0 +1,75 @@
+"""C-ColME: consensus with the neighbours, pulled towards the agent's own mean."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from colme.node.algorithms.base import Algorithm, Field, Inbox, Step, Summary, pooled_mean
+from colme.protocol import limits
+from colme.protocol.arrays import Array, Floats
+from colme.protocol.settings import Traits
+
+
+class CColme(Algorithm):
+    traits = Traits(uses=frozenset({"alpha"}))
+
+    @property
+    def _weighted(self) -> bool:
+        """Where counts differ by design, agents mix (sum, count) and divide."""
+        return self.setup.settings.live or self.setup.settings.drift
+
+    def fields(self) -> Sequence[Field]:
+        dimensions = self.setup.settings.dimensions
+        largest = limits.MAX_MEAN * (limits.MAX_COUNT if self._weighted else 1)
+        low = [-largest] * dimensions + [0.0] * self._weighted
+        high = [largest] * dimensions + [limits.MAX_COUNT] * self._weighted
+        return [
+            Field("value", len(low), low, high),
+            Field("degree", 1, 0, limits.MAX_AGENTS),
+            Field("restart", 1, 0, limits.MAX_ROUNDS),
+        ]
+
+    def initial_state(self) -> dict[str, Array]:
+        hosted = len(self.setup.ids)
+        state = {part.name: np.zeros((hosted, part.width)) for part in self.fields()}
+        return state | {"started": np.zeros((hosted, 1), bool)}
+
+    def step(self, round_number: int, own: Summary, inbox: Inbox) -> Step:
+        state = self.state
+        target = own.totals() if self._weighted else own.mean
+        previous = state["value"]
+        if not state["started"].all():
+            previous = np.where(state["started"], previous, target)
+            state["started"][:] = True
+
+        # A link that returns can leave an agent with more links than it told of. Counting them
+        # keeps its weights from adding up to over 1.
+        heard = inbox.degree[:, None]
+        own_degree = np.maximum(state["degree"], heard).take(inbox.owner, axis=0)
+        weight = inbox.heard[:, None] / (1 + np.maximum(own_degree, inbox.received("degree")))
+        pull = weight * (inbox.received("value") - previous.take(inbox.owner, axis=0))
+        mixed = previous + inbox.total(pull)
+
+        restart = self._restart(round_number, inbox)
+        alpha = self._alpha(round_number, restart) * (heard > 0)
+        value = (1 - alpha) * target + alpha * mixed
+        if self._weighted:
+            np.maximum(value[:, -1], 0.0, out=value[:, -1])
+        degree = inbox.live_degree[:, None] if round_number == 1 else heard
+        outbox = {"value": value, "degree": degree, "restart": restart}
+        state.update({name: rows.copy() for name, rows in outbox.items()})
+        return Step(pooled_mean(value) if self._weighted else value, outbox)
+
+    def _restart(self, round_number: int, inbox: Inbox) -> Floats:
+        """The round c of the latest change of links that each agent has heard of."""
+        latest: Floats = self.state["restart"].copy()
+        np.maximum.at(latest[:, 0], inbox.owner, inbox.received("restart")[:, 0])
+        latest[inbox.disturbed] = round_number - 1
+        return np.minimum(latest, round_number - 1)
+
+    def _alpha(self, round_number: int, restart: Floats) -> Floats | float:
+        alpha = self.setup.settings.alpha
+        if not isinstance(alpha, str):
+            return alpha
+        age = round_number - restart if alpha == "restart" else round_number
+        return age / (age + 1)

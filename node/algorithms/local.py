@@ -1,0 +1,11 @@
+"""Going alone: the baseline."""
+
+from colme.node.algorithms.base import Algorithm, Inbox, Step, Summary
+from colme.protocol.settings import Traits
+
+
+class Local(Algorithm):
+    traits = Traits(topology="none", cuts=False)
+
+    def step(self, round_number: int, own: Summary, inbox: Inbox) -> Step:
+        return Step(own.mean_or_nan(), {})

@@ -1,0 +1,148 @@
+"""Drives the engine with real sockets and the real clock."""
+
+import asyncio
+import logging
+import math
+from collections.abc import Callable
+from time import monotonic
+
+import aiohttp
+
+from colme.node.engine import Engine
+from colme.node.peer import Connection
+from colme.protocol import limits
+from colme.protocol.channel import Channel
+from colme.protocol.client import RETRYABLE, describe, dial
+from colme.protocol.errors import ProtocolError, RefusedError
+from colme.protocol.peer import PEER_PATH, Hello, decode_hello
+from colme.protocol.security import Security
+
+log = logging.getLogger(__name__)
+
+
+class Driver:
+    def __init__(
+        self,
+        engine: Engine,
+        session: aiohttp.ClientSession,
+        security: Security,
+        address_on: Callable[[Channel], str],
+    ) -> None:
+        self.engine = engine
+        self._peers = engine.peers
+        self._session = session
+        self._security = security
+        self._address_on = address_on
+        self._channels: dict[Connection, Channel] = {}
+        self._sleep: asyncio.Future[None] | None = None
+        self.ended = asyncio.Event()
+        self.done = asyncio.Event()
+        self.after_round: list[Callable[[], None]] = []
+
+    def wake(self) -> None:
+        if self._sleep is not None and not self._sleep.done():
+            self._sleep.set_result(None)
+
+    async def run(self) -> None:
+        """Until cancelled. Only this task sends, so messages leave in the engine's order."""
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._keep_time())
+                while True:
+                    await self._advance(tasks)
+                    await self._rest()
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+
+    async def _advance(self, tasks: asyncio.TaskGroup) -> None:
+        engine, peers = self.engine, self._peers
+        before = engine.agents.round
+        engine.advance(monotonic())
+        output, peers.output = peers.output, []
+        for connection, data in output:
+            channel = self._channels.get(connection)
+            if channel is None:
+                continue
+            if data is None:
+                channel.abort()
+            else:
+                await channel.send(data)
+        while peers.dials:
+            tasks.create_task(self._dial(*peers.dials.pop(0)))
+        if engine.agents.round != before:
+            for listener in self.after_round:
+                listener()
+        if engine.ending:
+            self.ended.set()
+            if engine.is_done:
+                self.done.set()
+
+    async def _rest(self) -> None:
+        delay = self.engine.wake_at - monotonic()
+        if delay <= 0 or self._peers.output:
+            await asyncio.sleep(0)
+            return
+        loop = asyncio.get_running_loop()
+        self._sleep = loop.create_future()
+        timer = None if delay == math.inf else loop.call_later(max(delay, 0.001), self.wake)
+        try:
+            await self._sleep
+        finally:
+            if timer:
+                timer.cancel()
+
+    async def _keep_time(self) -> None:
+        while True:
+            await asyncio.sleep(self._peers.check_seconds * 1.1)
+            self.wake()
+
+    async def _dial(self, host: int, address: str) -> None:
+        channel = None
+        try:
+            url = self._security.url(address) + PEER_PATH
+            channel = await dial(self._session, url, self._security)
+            await channel.send_message(self._peers.hello(self._address_on(channel)))
+            hello = await _receive_hello(channel)
+            if hello.node != host:
+                raise RefusedError("another node answers there")
+            connection = self._peers.opened(hello, monotonic(), dialed=True)
+        except (*RETRYABLE, RefusedError) as error:
+            log.debug("cannot link to %s: %s", address, describe(error))
+            self._peers.dial_failed(host, describe(error), monotonic())
+        else:
+            await self._read(connection, channel)
+        finally:
+            if channel:
+                channel.abort()
+
+    async def accept(self, channel: Channel) -> None:
+        hello = await _receive_hello(channel)
+        self._peers.admit(hello)
+        await channel.send_message(self._peers.hello(self._address_on(channel)))
+        await self._read(self._peers.opened(hello, monotonic(), dialed=False), channel)
+
+    async def _read(self, connection: Connection, channel: Channel) -> None:
+        peers = self._peers
+        self._channels[connection] = channel
+        self.wake()
+        try:
+            while connection.is_open:
+                peers.received(connection, await channel.receive(), monotonic())
+                if not peers.awaited:
+                    self.wake()
+        except ProtocolError as error:
+            if connection.is_open:
+                peers.reject(connection.hello.node, error, monotonic())
+        except OSError as error:
+            peers.closed(connection, str(error), monotonic())
+        finally:
+            del self._channels[connection]
+            self.wake()
+
+
+async def _receive_hello(channel: Channel) -> Hello:
+    async with asyncio.timeout(limits.HANDSHAKE_SECONDS):
+        hello = decode_hello(await channel.receive())
+    if not isinstance(hello, Hello):
+        raise RefusedError(hello.reason)
+    return hello

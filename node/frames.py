@@ -1,0 +1,108 @@
+"""The columns of a frame: their shapes, and the values that a peer may put in them."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from colme.node.algorithms.base import Field, Summary
+from colme.protocol import limits
+from colme.protocol.arrays import ID, Array, Floats
+from colme.protocol.errors import ProtocolError
+from colme.protocol.peer import Frame
+from colme.protocol.settings import Settings
+
+SUMMARY = "summary"
+BOUND_ROWS = 1024
+
+
+class BadFrameError(ProtocolError):
+    def __init__(self, host: int, reason: str) -> None:
+        super().__init__(reason)
+        self.host = host
+
+
+class SummaryLayout:
+    """Count and mean; then the deviation, a quiet flag and the degree, where a run needs them."""
+
+    def __init__(self, settings: Settings, *, quiet_rule: bool) -> None:
+        dimensions = settings.dimensions
+        self._sigma = settings.known_sigma
+        self._mean = slice(1, 1 + dimensions)
+        self._deviation = slice(1 + dimensions, 1 + 2 * dimensions)
+        self._constant: Floats = np.empty((0, dimensions))
+        low = [0.0] + [-limits.MAX_MEAN] * dimensions
+        high = [limits.MAX_COUNT] + [limits.MAX_MEAN] * dimensions
+        if self._sigma is None:
+            high += [2 * limits.MAX_MEAN] * dimensions
+        self.quiet = len(high) if quiet_rule else None
+        high += [1.0] * quiet_rule
+        self.degree = len(high) if settings.rewire else None
+        high += [limits.MAX_AGENTS] * settings.rewire
+        self.field = Field(SUMMARY, len(high), low + [0.0] * (len(high) - len(low)), high)
+
+    def pack(self, own: Summary, *extras: Array) -> Floats:
+        columns = [own.count[:, None], own.mean]
+        if self._sigma is None:
+            columns.append(own.deviation)
+        return np.concatenate(columns + [extra[:, None] for extra in extras], axis=1)
+
+    def unpack(self, rows: Floats) -> Summary:
+        if self._sigma is None:
+            return Summary(rows[:, 0], rows[:, self._mean], rows[:, self._deviation])
+        if len(self._constant) < len(rows):
+            self._constant = np.full(rows[:, self._mean].shape, self._sigma)
+        return Summary(rows[:, 0], rows[:, self._mean], self._constant[: len(rows)])
+
+
+class Column:
+    """One field of all the frames of a round, checked together: NumPy's cost is for each call."""
+
+    def __init__(self, field: Field) -> None:
+        self.name = field.name
+        self.width = field.width
+        self.per_link = field.per == "link"
+        self.dtype = np.dtype(field.dtype)
+        self.row_bytes = field.width * self.dtype.itemsize
+        self._blank_row = bytes(self.row_bytes)
+        self._low, self._high = (
+            np.tile(np.broadcast_to(bound, field.width), BOUND_ROWS).astype(np.float64)
+            for bound in (field.low, field.high)
+        )
+
+    def board(self, own: Array, received: Sequence[bytes]) -> Array:
+        """A row of zeros for links that are not heard, then our rows, then the peers'."""
+        data = b"".join((self._blank_row, own.data, *received))
+        return np.frombuffer(data, self.dtype).reshape(-1, self.width)
+
+    def is_lawful(self, rows: Array) -> bool:
+        """NaN fails both comparisons."""
+        values = rows.reshape(-1)
+        for start in range(0, len(values), len(self._low)):
+            part = values[start : start + len(self._low)]
+            size = len(part)
+            if np.count_nonzero((part >= self._low[:size]) & (part <= self._high[:size])) < size:
+                return False
+        return True
+
+
+def check_shape(host: int, frame: Frame, columns: Sequence[Column]) -> None:
+    agents, odd_agents = divmod(len(frame.agents), ID.itemsize)
+    links, odd_links = divmod(len(frame.links), 2 * ID.itemsize)
+    expected = [column.row_bytes * (links if column.per_link else agents) for column in columns]
+    if odd_agents or odd_links or expected != list(map(len, frame.columns)):
+        raise BadFrameError(
+            host,
+            f"wrong shape in round {frame.round}: columns of {list(map(len, frame.columns))} "
+            f"bytes, where {agents} agents and {links} links need {expected}",
+        )
+
+
+def check_values(frames: Mapping[int, Frame], columns: Sequence[Column]) -> None:
+    for host, frame in frames.items():
+        for column, data in zip(columns, frame.columns, strict=True):
+            if not column.is_lawful(np.frombuffer(data, column.dtype)):
+                raise BadFrameError(
+                    host,
+                    f"column {column.name!r} of round {frame.round} holds NaN, a negative count "
+                    "or a value out of range",
+                )

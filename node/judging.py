@@ -1,0 +1,94 @@
+"""Applying the test of means to links: which to cut, and which agents only listen."""
+
+import numpy as np
+
+from colme.node.algorithms.base import Summary
+from colme.node.algorithms.cutting import MeanTest
+from colme.node.events import EventLog
+from colme.node.links import CUT, LIVE, Links
+from colme.node.mailbox import Mailbox
+from colme.protocol.arrays import Bools, Floats, Ints
+from colme.protocol.settings import Settings
+
+QUIET_RATIO = 2.0
+# A lower bar for speaking again, because each change restarts the neighbours' consensus.
+SPEAKING_RATIO = 1.8
+
+
+class Judge:
+    """Both ends of a link use the summaries that they sent, so both reach one verdict."""
+
+    def __init__(
+        self, settings: Settings, test: MeanTest, links: Links, mailbox: Mailbox, events: EventLog
+    ) -> None:
+        self._settings = settings
+        self._test = test
+        self._links = links
+        self._mailbox = mailbox
+        self._events = events
+
+    def compare(
+        self, near: Ints, far: Ints, penalty: Floats | float = 0.0
+    ) -> tuple[Floats, Floats]:
+        """The gaps between the means in two lists of board rows, and the gaps that cut."""
+        sent = self._mailbox.summaries
+        gap = sent.mean.take(near, axis=0)
+        gap -= sent.mean.take(far, axis=0)
+        return np.abs(gap, out=gap), self._test.threshold(sent, near, far, penalty)
+
+    def cut(self, round_number: int) -> None:
+        mailbox = self._mailbox
+        records = mailbox.routes.records
+        penalty: Floats | float = 0.0
+        if self._settings.rewire and self._settings.test == "joint":
+            # The links of the k-th trial share δ / (k (k + 1)), which adds up to δ.
+            trial = self._links.records["trial"][records].astype(np.float64)
+            penalty = np.log(np.maximum(trial * (trial + 1), 1))
+        gap, threshold = self.compare(mailbox.near_row, mailbox.far_row, penalty)
+        differs = gap > threshold
+        if not np.count_nonzero(differs):
+            return
+        places, coordinates = np.divmod(np.flatnonzero(differs), gap.shape[1])
+        first = np.diff(places, prepend=-1) > 0
+        first &= self._links.state[records[places]] == LIVE
+        places, coordinates = places[first], coordinates[first]
+        if len(places):
+            limit = np.broadcast_to(threshold, gap.shape)[places, coordinates]
+            self.log("cut", round_number, places, coordinates, limit)
+            self._links.decide(records[places], CUT, round_number)
+
+    def log(self, kind: str, round_number: int, places: Ints, axis: Ints, limit: Floats) -> None:
+        mailbox = self._mailbox
+        sent, records = mailbox.summaries, mailbox.routes.records[places]
+        near, far = mailbox.near_row[places], mailbox.far_row[places]
+        self._events.add(
+            kind,
+            round_number,
+            self._links.agent[records],
+            self._links.peer[records],
+            coordinate=axis,
+            own=sent.mean[near, axis],
+            own_count=sent.count[near],
+            other=sent.mean[far, axis],
+            other_count=sent.count[far],
+            threshold=limit,
+        )
+
+    def quiet(self, own: Summary, was_quiet: Bools) -> Bools:
+        """Agents whose interval is over twice their neighbours' median.
+
+        Nobody could cut such an agent, so it would bridge two classes for good.
+        """
+        mailbox, hearing = self._mailbox, self._mailbox.hearing
+        sent, owner, far = mailbox.summaries, mailbox.owner, mailbox.far_row
+        ratio = np.where(was_quiet, SPEAKING_RATIO, QUIET_RATIO)
+        unit = self._test.unit_width
+        narrower = unit(sent.count).take(far) < (unit(own.count) / ratio).take(owner)
+        if self._settings.known_sigma is None:
+            theirs = self._test.half_width(sent).take(far, axis=0)
+            ours = (self._test.half_width(own) / ratio[:, None]).take(owner, axis=0)
+            narrower |= (theirs < ours).all(axis=1) & np.isfinite(ours[:, 0])
+        answering = hearing.live & (far > 0)
+        outvoted = 2 * hearing.count(narrower & answering) >= hearing.count(answering)
+        outvoted[own.count == 0] = True
+        return outvoted

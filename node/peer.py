@@ -1,0 +1,81 @@
+"""What one node knows of another: whether it lives, how far it has come, and what it sent."""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+from colme.protocol import limits
+from colme.protocol.control import Health, NodeInfo
+from colme.protocol.errors import ProtocolError
+from colme.protocol.peer import Frame, Heartbeat, Hello
+
+
+@dataclass(eq=False)
+class Connection:
+    """One completed handshake. The caller of the engine ties it to a socket."""
+
+    hello: Hello
+    dialed: bool
+    """Whether this node opened it."""
+    reached: int = field(init=False)
+    """The latest round that the peer has told of here."""
+    last_frame_round: int = field(init=False)
+    told_round: int = 0
+    """The latest round that we have told of here."""
+    read: int = 0
+    echoed: int = -1
+    is_open: bool = True
+
+    def __post_init__(self) -> None:
+        self.reached = self.hello.round
+        # A handshake repeats the last two frames.
+        self.last_frame_round = max(0, self.hello.round - 2)
+
+    def check_frame(self, round_number: int) -> None:
+        if not self.last_frame_round < round_number <= self.reached + 1:
+            raise ProtocolError(
+                f"round {round_number} contradicts the handshake and frames so far, which allow "
+                f"{self.last_frame_round + 1} to {self.reached + 1}"
+            )
+        self.last_frame_round = round_number
+        if round_number > self.reached:
+            self.reached = round_number
+
+    def check_heartbeat(self, heartbeat: Heartbeat) -> bool:
+        """Whether it shows that the peer reads what we send, as a live one does."""
+        self.last_frame_round = max(self.last_frame_round, heartbeat.round)
+        self.reached = max(self.reached, heartbeat.round)
+        reads, self.echoed = heartbeat.seen > self.echoed, max(self.echoed, heartbeat.seen)
+        return reads
+
+
+@dataclass(eq=False)
+class Peer:
+    info: NodeInfo
+    heard_at: float
+    dial_at: float
+    health: Health = "suspect"
+    connection: Connection | None = None
+    sent_at: float = 0.0
+    dialing: bool = False
+    failures: int = 0
+    trouble: str = "no connection yet"
+    progress: int = 0
+    """No frame of this round or an earlier one is still to come."""
+    frames: deque[Frame] = field(default_factory=lambda: deque(maxlen=limits.MAX_QUEUED_FRAMES))
+    frame_at: float = 0.0
+    sent_frames: deque[tuple[int, bytes]] = field(default_factory=lambda: deque(maxlen=2))
+
+    @property
+    def is_present(self) -> bool:
+        """A suspect is still waited for."""
+        return self.health in ("alive", "suspect")
+
+    def first_frame_from(self, round_number: int) -> Frame | None:
+        frames = self.frames
+        while frames and frames[0].round < round_number:
+            frames.popleft()
+        return frames[0] if frames else None
+
+    def forget_frames(self) -> None:
+        self.frames.clear()
+        self.progress = 0
