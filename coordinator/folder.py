@@ -1,0 +1,114 @@
+"""The folder of a run: choosing it, guarding what is in it, and filling it at the end."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from datetime import datetime
+from importlib import metadata
+from pathlib import Path
+
+from colme.coordinator.database import DATABASE_FILE, Database
+from colme.coordinator.job import Job
+from colme.coordinator.result import REPORT_FILE, SUMMARY_FILE, TABLES, Result
+from colme.coordinator.run import Run
+from colme.coordinator.tables import agent_tables, metrics_table
+from colme.protocol.errors import InputError
+from colme.protocol.loading import SUMMARY_FORMAT
+from colme.protocol.locking import lock_folder
+
+DEFAULT_PARENT = Path("results")
+URL_FILE = "coordinator.url"
+RESULT_FILES = (SUMMARY_FILE, REPORT_FILE, *(f"{name}.csv" for name in TABLES))
+DATABASE_FILES = (DATABASE_FILE, f"{DATABASE_FILE}-wal", f"{DATABASE_FILE}-shm")
+
+
+@contextlib.contextmanager
+def claim_folder(job: Job, *, resume: bool) -> Iterator[Path]:
+    """Hold --out or a new folder. With `resume`, an unfinished run of this job may be in it."""
+    settings = job.settings
+    folder = settings.out or (resume and _unfinished_folder(job)) or _new_folder(settings.algorithm)
+    with lock_folder(folder, "--out", "another run"):
+        if settings.overwrite or _never_started(folder):
+            for name in (*RESULT_FILES, *DATABASE_FILES):
+                (folder / name).unlink(missing_ok=True)
+        taken = any((folder / name).exists() for name in (*RESULT_FILES, DATABASE_FILE))
+        if taken and not (resume and _can_resume(job, folder)):
+            raise InputError(
+                f"--out {folder} holds the results of another run; choose another folder, or "
+                "pass --overwrite to replace them"
+            )
+        yield folder
+
+
+def _facts(folder: Path, *names: str) -> list[object]:
+    with contextlib.closing(Database(folder, read_only=True)) as database:
+        return [database.fact(name) for name in names]
+
+
+def _never_started(folder: Path) -> bool:
+    return (folder / DATABASE_FILE).exists() and _facts(folder, "next_node") == [None]
+
+
+def _can_resume(job: Job, folder: Path) -> bool:
+    if not (folder / DATABASE_FILE).exists():
+        return False
+    fingerprint, state = _facts(folder, "fingerprint", "state")
+    unfinished = state == "running" or not (folder / SUMMARY_FILE).exists()
+    return fingerprint == job.fingerprint and (unfinished or job.settings.live)
+
+
+def _unfinished_folder(job: Job) -> Path | None:
+    """So that the same command carries on, even with no --out."""
+    for path in sorted(DEFAULT_PARENT.glob(f"*/{DATABASE_FILE}"), reverse=True):
+        with contextlib.suppress(InputError), lock_folder(path.parent, "--out", "another run"):
+            if _can_resume(job, path.parent):
+                return path.parent
+    return None
+
+
+def _new_folder(algorithm: str) -> Path:
+    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{algorithm}"
+    for attempt in itertools.count(1):
+        folder = DEFAULT_PARENT / (stem if attempt == 1 else f"{stem}-{attempt}")
+        try:
+            folder.mkdir(parents=True)
+        except OSError as error:
+            if folder.exists():
+                continue
+            raise InputError(f"cannot make {folder}: {error.strerror}; pass --out DIR") from None
+        break
+    return folder
+
+
+def collect_result(run: Run, folder: Path | None) -> Result:
+    """The results of a run that is over, written to its folder if it has one."""
+    records = run.database.records()
+    missing = [record.name for record in records if record.ending is None]
+    summary = {
+        "format": SUMMARY_FORMAT,
+        "version": metadata.version("colme"),
+        "status": run.state,
+        "error": run.error,
+        # A repeat must not land on these results.
+        "settings": run.settings.model_dump(mode="json") | {"out": None, "overwrite": False},
+        "rounds": max((record.round for record in records), default=0),
+        "messages": sum(record.messages for record in records),
+        "bytes": sum(record.sent_bytes for record in records),
+        "wall_seconds": round(run.database.fact("wall_seconds", 0.0), 3),
+        "nodes": len(records),
+        "missing_nodes": missing,
+        "left_nodes": [record.name for record in records if record.ending == "left"],
+        "lost_metric_rounds": {
+            r.name: r.lost_metric_rounds for r in records if r.lost_metric_rounds
+        },
+        "source": "live" if run.settings.live else "data" if run.job.streams else "synthetic",
+        "coordinates": run.job.coordinates,
+        "warnings": run.job.notes,
+    }
+    estimates, links = agent_tables(run.job, run.database)
+    result = Result(
+        summary, estimates, metrics_table(run.job, run.database.totals()), links, folder
+    )
+    if folder:
+        result.write(folder)
+    return result

@@ -1,0 +1,66 @@
+"""One node, as the coordinator knows it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from pydantic import BaseModel
+
+from colme.protocol.arrays import Ints
+from colme.protocol.control import Ending, Health, NodeInfo
+
+
+class Record(BaseModel):
+    """What is stored of a node."""
+
+    node: int
+    name: str
+    hosted: int
+    address: str
+    instance: str
+    incarnation: int = 1
+    durable: bool = False
+    round: int = 0
+    messages: int = 0
+    sent_bytes: int = 0
+    metrics_through: int = 0
+    lost_metric_rounds: int = 0
+    ending: Ending | None = None
+    departed: bool = False
+    """Its agents are out of the graph."""
+
+
+@dataclass(eq=False)
+class Member:
+    record: Record
+    heard_at: float
+    agents: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    last_report_at: float = 0.0
+    connected: bool = False
+    health: Health = "suspect"
+    abandoned: bool = False
+    """Its launcher knows that it will not be back."""
+    troubled_peers: dict[str, Health] = field(default_factory=dict)
+    unreachable: dict[str, str] = field(default_factory=dict)
+    waiting_for: list[str] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.record.name
+
+    @property
+    def has_results(self) -> bool:
+        return self.record.ending in ("finished", "stopped")
+
+    @property
+    def is_working(self) -> bool:
+        return self.record.ending is None and self.health != "dead"
+
+    def info(self) -> NodeInfo:
+        record = self.record
+        return NodeInfo(
+            node=record.node,
+            name=record.name,
+            address=record.address,
+            incarnation=record.incarnation,
+            gone=record.ending is not None,
+        )

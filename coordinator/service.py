@@ -1,0 +1,169 @@
+"""The coordinator on a port: it drives a run with real sockets and the real clock."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator
+from pathlib import Path
+from time import monotonic
+
+from colme.coordinator.database import Database
+from colme.coordinator.folder import URL_FILE, claim_folder, collect_result
+from colme.coordinator.job import Job
+from colme.coordinator.member import Member
+from colme.coordinator.result import Result, replacing
+from colme.coordinator.routes import add_routes
+from colme.coordinator.run import TICK_SECONDS, Run
+from colme.coordinator.status import Status, status_of
+from colme.protocol import limits
+from colme.protocol.address import Address
+from colme.protocol.channel import Channel
+from colme.protocol.client import describe
+from colme.protocol.control import CONTROL_PATH, Ack, Register, decode_register, decode_report
+from colme.protocol.errors import ColmeError, InputError, ProtocolError, RefusedError
+from colme.protocol.running import wait_for_event
+from colme.protocol.security import Security
+from colme.protocol.server import Server
+
+log = logging.getLogger(__name__)
+
+RIVAL_SECONDS = 3.0
+PROBE_SECONDS = 3.0
+
+
+class Coordinator:
+    """Made by `serving`; `finish` runs it to the end."""
+
+    url: str
+
+    def __init__(self, run: Run, out: Path, *, probe: bool) -> None:
+        self.run = run
+        self.out = out
+        self._probe = probe
+        self._channels: dict[Member, Channel] = {}
+        self._probes: set[asyncio.Task[None]] = set()
+        self._changed = asyncio.Event()
+        self._failure: ColmeError | None = None
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def serving(
+        cls, job: Job, listen: Address, security: Security, *, standalone: bool = False
+    ) -> AsyncIterator["Coordinator"]:
+        """A standalone one resumes an unfinished run, and checks the addresses that nodes give."""
+        security.check_listening(listen)
+        server = Server(security)
+        with (
+            claim_folder(job, resume=standalone) as out,
+            contextlib.closing(Database(out)) as database,
+        ):
+            coordinator = cls(Run(job, database, monotonic()), out, probe=standalone)
+            server.add_channel(CONTROL_PATH, coordinator._serve_node)
+            add_routes(server, coordinator.run)
+            async with server.listening(listen) as bound:
+                host = "127.0.0.1" if bound.is_wildcard else bound.host
+                coordinator.url = security.url(Address(host, bound.port))
+                with replacing(out / URL_FILE) as file:
+                    file.write(f"{coordinator.url}\n")
+                try:
+                    yield coordinator
+                finally:
+                    (out / URL_FILE).unlink(missing_ok=True)
+                    for task in coordinator._probes:
+                        task.cancel()
+
+    def status(self) -> Status:
+        return status_of(self.run, monotonic())
+
+    def stop(self) -> None:
+        self.run.stop(monotonic())
+        self._changed.set()
+
+    def node_exited(self, name: str, status: int | None, last_words: str) -> None:
+        """For launchers: this node's process has ended, and will not be started again."""
+        ending = f"signal {-status}" if status and status < 0 else f"exit status {status}"
+        self.run.abandon(name, f"{ending}; {last_words}" if last_words else ending, monotonic())
+        self._changed.set()
+
+    async def finish(self) -> Result:
+        while not self.run.is_over:
+            await wait_for_event(self._changed, TICK_SECONDS)
+            self._changed.clear()
+            if self._failure:
+                raise self._failure
+            await self._send_orders()
+            self.run.tick(monotonic())
+        return collect_result(self.run, self.out)
+
+    async def _send_orders(self) -> None:
+        while self.run.orders:
+            member, order = self.run.orders.pop(0)
+            if channel := self._channels.get(member):
+                await channel.send_message(order)
+
+    async def _serve_node(self, channel: Channel) -> None:
+        async with asyncio.timeout(limits.HANDSHAKE_SECONDS):
+            registration = decode_register(await channel.receive())
+        await self._make_way_for(registration)
+        member = None
+        try:
+            member = self.run.register(registration, monotonic())
+            self._channels[member] = channel
+            self._check_address(registration)
+            while True:
+                await self._send_orders()
+                await channel.send_message(Ack())
+                report = decode_report(await channel.receive())
+                if self._channels.get(member) is not channel:
+                    return
+                self.run.take_report(member, report, monotonic())
+                if report.ending:
+                    self._changed.set()
+        except (RefusedError, ProtocolError):
+            raise
+        except ColmeError as error:
+            self._failure = error
+        finally:
+            if member and self._channels.get(member) is channel:
+                del self._channels[member]
+                self.run.disconnected(member)
+
+    async def _make_way_for(self, registration: Register) -> None:
+        """A connection under that name may be of a live node, or left over from a dead one."""
+        rival = self.run.members.get(registration.name)
+        if rival is None or rival not in self._channels:
+            return
+        began = monotonic()
+        while rival.record.instance != registration.instance and rival in self._channels:
+            if rival.record.ending or monotonic() > began + RIVAL_SECONDS:
+                break
+            if rival.last_report_at > began:
+                raise RefusedError(
+                    f"a live node is already named {rival.name}; choose another --name"
+                )
+            await asyncio.sleep(TICK_SECONDS)
+        if channel := self._channels.pop(rival, None):
+            channel.abort()
+            self.run.disconnected(rival)
+
+    def _check_address(self, registration: Register) -> None:
+        if self._probe:
+            task = asyncio.create_task(_warn_if_unreachable(registration))
+            self._probes.add(task)
+            task.add_done_callback(self._probes.discard)
+
+
+async def _warn_if_unreachable(registration: Register) -> None:
+    try:
+        async with asyncio.timeout(PROBE_SECONDS):
+            address = Address.parse(registration.address, "--advertise")
+            _, writer = await asyncio.open_connection(*address)
+        writer.transport.abort()
+    except (OSError, InputError, UnicodeError) as error:
+        log.warning(
+            "node %s advertises %s, which cannot be reached from here (%s); check its "
+            "--advertise and --listen",
+            registration.name,
+            registration.address,
+            describe(error),
+        )

@@ -1,0 +1,15 @@
+"""Small pieces of plain words."""
+
+from collections.abc import Iterable
+
+MOST_NAMED = 8
+
+
+def some_of(names: Iterable[str]) -> str:
+    listed = list(names)
+    more = f" and {len(listed) - MOST_NAMED} more" if len(listed) > MOST_NAMED else ""
+    return ", ".join(listed[:MOST_NAMED]) + more
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.3g}%"
