@@ -1,0 +1,3 @@
+from colme.cli.main import main
+
+main()

@@ -1,0 +1,59 @@
+"""`colme node`."""
+
+import asyncio
+import os
+import sys
+import threading
+from typing import Any
+
+import click
+import uvloop
+
+from colme.cli.options import flags_of, load, start_logging
+from colme.node.runtime import Node
+from colme.protocol.options import LogOptions, NodeOptions, SecurityOptions
+from colme.protocol.resources import die_with_parent, prepare_process
+from colme.protocol.running import on_signals
+
+
+@click.command("node")
+@flags_of(NodeOptions, SecurityOptions, LogOptions, variables=True)
+@click.option(
+    "--stop-with-stdin",
+    is_flag=True,
+    envvar="COLME_STOP_WITH_STDIN",
+    help="Exit when standard input closes or the parent dies; for launchers.",
+)
+def command(stop_with_stdin: bool, **flags: Any) -> None:
+    """Host agents, and exchange messages with their neighbours.
+
+    It waits for the coordinator, so the two start in any order. Each flag is also a variable, such
+    as COLME_COORDINATOR.
+
+    \b
+      colme node --coordinator http://127.0.0.1:7400
+      colme node --agents 500 --state state/node-1
+    """
+    start_logging(flags)
+    options, security = load(NodeOptions, flags), load(SecurityOptions, flags).security()
+    if stop_with_stdin:
+        die_with_parent()
+        threading.Thread(target=_exit_when_stdin_closes, daemon=True).start()
+    prepare_process()
+    uvloop.run(_serve(Node(options, security)))
+
+
+async def _serve(node: Node) -> None:
+    loop = asyncio.get_running_loop()
+
+    def leave(caught: object) -> None:
+        loop.call_soon_threadsafe(node.leave)
+
+    with on_signals(leave):
+        await node.run()
+
+
+def _exit_when_stdin_closes() -> None:
+    while os.read(sys.stdin.fileno(), 4096):
+        pass
+    os._exit(1)

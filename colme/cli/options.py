@@ -1,0 +1,81 @@
+"""Flags made from settings models, so that a setting is described once."""
+
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from types import UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+
+import click
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from colme.protocol.loading import load_options
+from colme.protocol.logs import configure_logging
+from colme.protocol.options import LogOptions
+
+F = TypeVar("F", bound=Callable[..., Any])
+M = TypeVar("M", bound=BaseModel)
+
+FILE_ONLY = {"faults"}
+
+experiment_argument = click.argument(
+    "experiment", required=False, metavar="[EXPERIMENT.toml]", type=click.Path(path_type=Path)
+)
+
+
+def flags_of(
+    *models: type[BaseModel], variables: bool = False, without: Collection[str] = ()
+) -> Callable[[F], F]:
+    """Add a flag for each field. With `variables`, COLME_<FLAG> sets it too."""
+
+    def decorate(command: F) -> F:
+        fields = {name: field for model in models for name, field in model.model_fields.items()}
+        for name, field in reversed(fields.items()):
+            if name not in FILE_ONLY and name not in without:
+                command = _option(name, field, variables)(command)
+        return command
+
+    return decorate
+
+
+def _option(name: str, field: FieldInfo, variable: bool) -> Callable[[F], F]:
+    flag = "--" + name.replace("_", "-")
+    text = " ".join((field.description or "").split())
+    common: dict[str, Any] = {"envvar": f"COLME_{name.upper()}" if variable else None}
+    if field.annotation in (bool, bool | None):
+        switch = flag if name.startswith("no_") else f"{flag}/--no-{flag[2:]}"
+        return click.option(switch, name, is_flag=True, default=None, help=text, **common)
+    if isinstance(field.default, str | int | float):
+        default = field.default if isinstance(field.default, str) else f"{field.default:g}"
+        text += f" Default: {default}."
+    repeats = field.annotation == tuple[str, ...]
+    return click.option(flag, name, metavar=_metavar(field), multiple=repeats, help=text, **common)
+
+
+def _metavar(field: FieldInfo) -> str:
+    kind: Any = field.annotation
+    if get_origin(kind) is Literal:
+        return "|".join(get_args(kind))
+    if get_origin(kind) in (Union, UnionType):
+        kind = get_args(kind)[0]
+    kind = getattr(kind, "__origin__", kind)
+    kind = get_origin(kind) or kind
+    if kind is tuple and field.annotation != tuple[str, ...]:
+        return "LIST"
+    return {int: "N", float: "X", Path: "PATH"}.get(kind, "TEXT")
+
+
+def load(model: type[M], flags: Mapping[str, Any], path: Path | None = None) -> M:
+    """The model's settings from a file and the flags that were given, which win."""
+    given = {
+        name: value
+        for name, value in flags.items()
+        if name in model.model_fields and value is not None and value != ()
+    }
+    return load_options(model, path, given)
+
+
+def start_logging(flags: Mapping[str, Any]) -> LogOptions:
+    options = load(LogOptions, flags)
+    configure_logging(options.log_format, options.log_level)
+    return options

@@ -1,0 +1,108 @@
+"""`colme run`, `colme simulate` and `colme coordinator`: three ways to run one experiment."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+import uvloop
+
+from colme.cli.options import experiment_argument, flags_of, load, start_logging
+from colme.cli.progress import conclude, progress
+from colme.deploy import simulate as simulation
+from colme.deploy.launch import launch
+from colme.deploy.local import run_locally
+from colme.deploy.prepare import prepare
+from colme.protocol.address import DEFAULT_PORT, Address
+from colme.protocol.options import LogOptions, SecurityOptions
+from colme.protocol.resources import prepare_process
+from colme.protocol.security import new_token
+from colme.protocol.settings import Experiment
+
+log = logging.getLogger(__name__)
+
+
+@click.command("run")
+@experiment_argument
+@flags_of(Experiment, SecurityOptions, LogOptions)
+@click.option(
+    "--listen",
+    default="127.0.0.1:0",
+    metavar="HOST:PORT",
+    help="Where the coordinator listens. Default: a free port on loopback.",
+)
+def command(experiment: Path | None, listen: str, **flags: Any) -> None:
+    """Run an experiment on node processes of this machine.
+
+    Flags win over EXPERIMENT.toml. A run's summary.json repeats that run.
+
+    \b
+      colme run --agents 32 --means 0,1
+      colme run --data readings.csv
+    """
+    logs = start_logging(flags)
+    address, security = Address.parse(listen, "--listen"), load(SecurityOptions, flags).security()
+    if not (security.token or security.insecure or address.is_loopback):
+        security = replace(security, token=new_token())
+    job = prepare(load(Experiment, flags, experiment))
+    prepare_process()
+    with progress(logs) as watch:
+        result = uvloop.run(run_locally(job, listen=address, security=security, watch=watch))
+    conclude(result)
+
+
+@click.command()
+@experiment_argument
+@flags_of(Experiment, LogOptions)
+def simulate(experiment: Path | None, **flags: Any) -> None:
+    """Run an experiment in one process, with the same results.
+
+    \b
+      colme simulate --agents 10000 --algorithm c-colme
+    """
+    logs = start_logging(flags)
+    job = prepare(load(Experiment, flags, experiment))
+    prepare_process()
+    with progress(logs) as watch:
+        result = simulation.simulate(job, write=True, watch=watch)
+    conclude(result)
+
+
+@click.command()
+@click.argument(
+    "experiment",
+    required=False,
+    metavar="[EXPERIMENT.toml]",
+    type=click.Path(path_type=Path),
+    envvar="COLME_EXPERIMENT",
+)
+@click.option(
+    "--listen",
+    default=f"127.0.0.1:{DEFAULT_PORT}",
+    envvar="COLME_LISTEN",
+    metavar="HOST:PORT",
+    help=f"Where to listen. Default: 127.0.0.1:{DEFAULT_PORT}.",
+)
+@flags_of(Experiment, SecurityOptions, LogOptions, variables=True, without={"nodes"})
+def coordinator(experiment: Path | None, listen: str, **flags: Any) -> None:
+    """Assign neighbours to nodes that you start, and collect results.
+
+    Started again with the same command, it carries on with an unfinished run. Each flag is also a
+    variable, such as COLME_AGENTS.
+
+    \b
+      colme coordinator --agents 8 --out results/first
+      colme coordinator --live --agents 50
+    """
+    logs = start_logging(flags)
+    address = Address.parse(listen, "--listen", DEFAULT_PORT)
+    security = load(SecurityOptions, flags).security()
+    security.check_listening(address)
+    job = prepare(load(Experiment, flags, experiment))
+    if job.settings.nodes:
+        log.warning("nodes has no effect here: the coordinator starts none")
+    prepare_process()
+    with progress(logs) as watch:
+        result = uvloop.run(launch(job, None, listen=address, security=security, watch=watch))
+    conclude(result)

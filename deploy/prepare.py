@@ -1,0 +1,57 @@
+"""From an experiment to a job. Everything that can be refused is, before any process starts."""
+
+import logging
+import os
+
+from colme.coordinator.inputs.streams import streams_from
+from colme.coordinator.job import Job, algorithm_of, build_job
+from colme.node.algorithms.registry import find_algorithm, load_plugins
+from colme.protocol.errors import InputError
+from colme.protocol.settings import Experiment, Settings
+
+log = logging.getLogger(__name__)
+
+GIB = 2**30
+ONE_PROCESS_EACH_UP_TO = 64
+
+
+def prepare(experiment: Experiment, data: object = None) -> Job:
+    """`data` is an array, a mapping or a DataFrame, in place of `experiment.data`."""
+    load_plugins(experiment.plugin)
+    streams = None if data is None else streams_from(data, experiment)
+    name = algorithm_of(experiment, replay=data is not None or experiment.data is not None)
+    job = build_job(experiment, find_algorithm(name).traits, streams)
+    for note in job.notes:
+        log.warning("%s", note)
+    return job
+
+
+def check_memory(settings: Settings) -> None:
+    """Refuse a run whose agents cannot all fit on this machine."""
+    needed = find_algorithm(settings.algorithm).state_bytes(settings, settings.agents)
+    available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if needed > available:
+        raise InputError(
+            f"{settings.algorithm} with {settings.agents:,} agents needs about "
+            f"{needed / GIB:,.1f} GiB of memory, and this machine has {available / GIB:.1f}; "
+            "use fewer --agents, or b-colme or c-colme, whose memory grows only with the links"
+        )
+
+
+def local_node_count(settings: Settings) -> int:
+    if settings.nodes is None:
+        if settings.agents <= ONE_PROCESS_EACH_UP_TO:
+            return settings.agents
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return min(cores or 1, settings.agents)
+    if settings.nodes > settings.agents:
+        raise InputError(
+            f"--nodes {settings.nodes} is more than the {settings.agents} agents; "
+            f"use --nodes {settings.agents}"
+        )
+    return settings.nodes
+
+
+def share_out(agents: int, nodes: int) -> list[int]:
+    """How many agents each node hosts."""
+    return [agents // nodes + (node < agents % nodes) for node in range(nodes)]
