@@ -12,10 +12,11 @@ from colme.protocol.settings import Settings
 CLIP = 3.0
 # Clipped as hard as the scores, the variance of 0/1 data with few ones would wither away.
 VARIANCE_CLIP = 8.0
+# Scores during the warm-up serve only to measure correlation.
+SAMPLES_TO_SCORE = 5
 WARMUP = 20
 MAX_CORRELATION = 0.95
-# The correlation of n samples comes out too low, by about this many parts in n.
-CORRELATION_BIAS = 4.0
+DISCOUNT_PACE = 0.01
 BASE_THRESHOLD = 8.0
 
 # One sum for each direction and size of change: a slope suits a change of about 1.4 slopes, in σ.
@@ -62,7 +63,7 @@ def _score(rows: dict[str, Array], samples: Floats) -> Floats:
     residual = samples - rows["centre"]
     reach = CLIP * np.sqrt(rows["variance"])
     score: Floats = CLIP * residual / np.maximum(np.maximum(np.abs(residual), reach), 1e-300)
-    score *= rows["count"] >= 2
+    score *= rows["count"] >= SAMPLES_TO_SCORE
     # With no spread yet there is nothing to clip to, and the next other value sets the scale.
     reach[(rows["count"] < WARMUP) | (reach == 0)] = np.inf
     rows["count"] += 1
@@ -75,11 +76,11 @@ def _score(rows: dict[str, Array], samples: Floats) -> Floats:
 
 def _weigh_evidence(rows: dict[str, Array], score: Floats) -> None:
     # Correlated samples wander further by chance, so each counts for less. A change looks like
-    # correlation too, so a sum keeps the discount that it had when it began to rise.
-    unbiased = rows["correlation"] * (1 + CORRELATION_BIAS / rows["count"])
-    correlation = unbiased.clip(0, MAX_CORRELATION)[..., None]
+    # correlation too, so a sum that has begun to rise takes up a new discount only slowly.
+    correlation = rows["correlation"].clip(0, MAX_CORRELATION)[..., None]
     discount = (1 - correlation) / (1 + correlation) * (rows["count"] > WARMUP)[..., None]
-    rows["discount"] = np.where(rows["evidence"] > 0, rows["discount"], discount)
+    pace = np.where(rows["evidence"] > 0, DISCOUNT_PACE, 1)
+    rows["discount"] += pace * (discount - rows["discount"])
     gain = rows["discount"] * (score[..., None] * SLOPES - ALLOWANCES)
     rows["evidence"] = np.maximum(rows["evidence"] + gain, 0)
     rows["correlation"] += (score * rows["last_score"] - rows["correlation"]) / rows["count"]

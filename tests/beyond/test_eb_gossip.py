@@ -48,7 +48,8 @@ class Gossip:
         return self.total(self.received(name))
 
     def neighbours(self):
-        return Summary(*((column[self.far].T * self.heard).T for column in self.summaries))
+        columns = self.summaries.count, self.summaries.mean, self.summaries.deviation
+        return Summary(*((column[self.far].T * self.heard).T for column in columns))
 
     def step(self, own, sending=slice(None)):
         with np.errstate(over="raise", invalid="raise", divide="raise"):
