@@ -1,0 +1,49 @@
+"""`colme deploy compose`."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from colme.cli.options import experiment_argument, flags_of, load, start_logging
+from colme.deploy.compose import COMPOSE_FILE, ComposeOptions, write_project
+from colme.deploy.prepare import local_node_count, prepare, share_out
+from colme.protocol.settings import Experiment
+
+DEFAULT_FOLDER = Path("colme-compose")
+
+
+@click.command("compose")
+@experiment_argument
+@click.option(
+    "--out",
+    metavar="PATH",
+    help=f"The project's folder; runs put results under it. Default: {DEFAULT_FOLDER}.",
+)
+@click.option(
+    "--overwrite", is_flag=True, default=None, help="Replace a project in --out; keep its results."
+)
+@flags_of(ComposeOptions, Experiment, without={"out", "overwrite"})
+def command(experiment: Path | None, **flags: Any) -> None:
+    """Write a Docker Compose project that runs an experiment.
+
+    The folder holds all that the run needs, a copy of your data included, so it can move to
+    another machine. Each node is a container.
+
+    \b
+      colme deploy compose --data readings.csv --out cluster
+      cd cluster && docker compose up
+    """
+    start_logging(flags)
+    options, asked = load(ComposeOptions, flags), load(Experiment, flags, experiment)
+    settings = prepare(asked).settings
+    placement = share_out(settings.agents, local_node_count(settings))
+    folder = asked.out or DEFAULT_FOLDER
+    write_project(folder, asked, placement, options)
+    click.echo(
+        f"Wrote {folder / COMPOSE_FILE}: {settings.algorithm}, {settings.agents:,} agent(s) in "
+        f"{len(placement)} container(s).\n"
+        f"Start it with: cd {shlex.quote(str(folder))} && docker compose up\n"
+        f"Results will appear under {folder / 'results'}."
+    )

@@ -1,0 +1,153 @@
+"""A cluster of containers, brought up by Compose."""
+
+import json
+import os
+import secrets
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from colme.deploy.container_entry import TOKEN_FILE
+from colme.testing.cluster import STOP_SECONDS, Cluster, ClusterError, Member
+from colme.testing.engine import compose_command, docker, project_leftovers, run
+
+PARALLEL_COMMANDS = 8
+BLACKHOLE = Path(__file__).with_name("blackhole.py")
+
+
+class Container(Member):
+    def __init__(self, details: dict[str, Any], started: Callable[[], None]) -> None:
+        self.id: str = details["Id"]
+        self.name = details["Config"]["Hostname"]
+        self._started = started
+
+    def inspect(self) -> dict[str, Any]:
+        """What `docker inspect` says of it now."""
+        details: dict[str, Any] = json.loads(docker("inspect", self.id))[0]
+        return details
+
+    def kill(self) -> None:
+        docker("kill", self.id)
+        docker("wait", self.id)
+
+    def stop(self) -> int:
+        docker("stop", "-t", f"{STOP_SECONDS:.0f}", self.id)
+        return int(docker("wait", self.id))
+
+    def start(self) -> None:
+        docker("start", self.id)
+        self._started()
+
+    def pause(self) -> None:
+        docker("pause", self.id)
+
+    def resume(self) -> None:
+        docker("unpause", self.id)
+
+    def exit_status(self) -> int | None:
+        state = self.inspect()["State"]
+        return None if state["Running"] else int(state["ExitCode"])
+
+    def logs(self) -> str:
+        printed = run("docker", "logs", self.id)
+        return printed.stdout + printed.stderr
+
+
+class ContainerCluster(Cluster):
+    """The Compose project in `folder`, with `variables` set for it."""
+
+    coordinator: Container
+    nodes: list[Container]
+
+    def __init__(self, folder: Path, variables: Mapping[str, str], timeout: float) -> None:
+        super().__init__(timeout)
+        self.folder = folder
+        self.project = f"colme-test-{secrets.token_hex(4)}"
+        self.network = f"{self.project}_default"
+        inherited = {
+            k: v for k, v in os.environ.items() if not k.startswith(("COLME_", "COMPOSE_"))
+        }
+        self._environment = {
+            **inherited,
+            "COMPOSE_HTTP_TIMEOUT": "300",
+            "COLME_PORT": "0",
+            **variables,
+        }
+        self._url = ""
+        self._losing: dict[Container, set[str]] = {}
+
+    @property
+    def url(self) -> str:
+        if not self._url:
+            self._url = f"http://{docker('port', self.coordinator.id, '7400/tcp')}"
+        return self._url
+
+    @property
+    def out(self) -> Path:
+        results = self.folder / "results"
+        return max(results.iterdir(), default=results)
+
+    def compose(self, *arguments: str) -> str:
+        """Run a Compose command on this project."""
+        command = (*compose_command(), "--project-name", self.project, *arguments)
+        return run(*command, folder=self.folder, environment=self._environment).stdout
+
+    def start(self) -> None:
+        try:
+            self.compose("up", "--detach")
+        except ClusterError as error:
+            raise ClusterError(f"{error}\n{self.compose('logs', '--tail=15')}") from None
+        self._url = ""
+        self.nodes = []
+        listed = json.loads(docker("inspect", *self.compose("ps", "--all", "--quiet").split()))
+        for details in sorted(listed, key=lambda details: details["Config"]["Hostname"]):
+            member = Container(details, self._member_started)
+            if details["Config"]["Labels"]["com.docker.compose.service"] == "coordinator":
+                self.coordinator = member
+            else:
+                self.nodes.append(member)
+        copy = self.folder / "token"
+        docker("cp", f"{self.coordinator.id}:{TOKEN_FILE}", str(copy))
+        self.token = copy.read_text().strip()
+        copy.unlink()
+
+    def close(self) -> None:
+        mine = f"--filter=label=com.docker.compose.project={self.project}"
+        members = docker("ps", "--all", mine, "--format={{.Names}}").split()
+        attached = docker("ps", f"--filter=network={self.network}", "--format={{.Names}}").split()
+        strangers = sorted(set(attached) - set(members))
+        for stranger in strangers:
+            docker("network", "disconnect", "--force", self.network, stranger)
+        for paused in docker("ps", "--quiet", mine, "--filter=status=paused").split():
+            docker("unpause", paused)
+        self.compose("down", "--volumes", "--remove-orphans", "--timeout", "0")
+        if leaked := strangers + project_leftovers(self.project):
+            raise ClusterError(f"left behind in Docker: {', '.join(leaked)}")
+
+    def _member_started(self) -> None:
+        """It has a new network stack, and perhaps another address and published port."""
+        self._url = ""
+        if self._apart:
+            self._apply_partitions()
+
+    def _apply_partitions(self) -> None:
+        members = [self.coordinator, *self.nodes]
+        listed = json.loads(docker("inspect", *(member.id for member in members)))
+        addresses = {
+            member: details["NetworkSettings"]["Networks"][self.network]["IPAddress"]
+            for member, details in zip(members, listed, strict=True)
+            if details["State"]["Running"]
+        }
+
+        def apply(member: Container) -> None:
+            lost = {addresses[other] for other in addresses if {member, other} in self._apart}
+            if lost or self._losing.get(member):
+                sidecar = ["--rm", f"--network=container:{member.id}", "--no-healthcheck"]
+                rights = ["--user=0", "--cap-drop=ALL", "--cap-add=NET_ADMIN"]
+                program = ["--entrypoint=python", listed[0]["Image"], "-c", BLACKHOLE.read_text()]
+                docker("run", *sidecar, *rights, *program, *lost)
+                self._losing[member] = lost
+
+        with ThreadPoolExecutor(PARALLEL_COMMANDS) as pool:
+            list(pool.map(apply, addresses))

@@ -1,0 +1,159 @@
+"""A cluster of processes on this machine."""
+
+import contextlib
+import os
+import secrets
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import psutil
+
+from colme.testing.cluster import STOP_SECONDS, Cluster, ClusterError, Member
+from colme.testing.relay import LOOPBACK, Relay
+
+# Inherited by all that a cluster starts, which tells its leaks from other processes.
+MARKER = "PYTEST_COLME_CLUSTER"
+SIGNALLED = 128
+
+
+class Process(Member):
+    def __init__(
+        self, name: str, arguments: Sequence[str], cluster: "ProcessCluster", relay: Relay
+    ) -> None:
+        self.name = name
+        self.sessions: list[int] = []
+        self._command = [sys.executable, "-P", "-m", "colme", *arguments]
+        self._cluster = cluster
+        self._relay = relay
+        self._log = cluster.folder / f"{name}.log"
+        self._process: subprocess.Popen[bytes] | None = None
+
+    @property
+    def pid(self) -> int:
+        return self.sessions[-1]
+
+    def start(self) -> None:
+        if self._process and self.exit_status() is None:
+            return
+        with self._log.open("ab") as log:
+            self._process = subprocess.Popen(
+                self._command,
+                env=self._cluster.environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        self.sessions.append(self._process.pid)
+        self._relay.attach(self.name, self._process.pid)
+
+    def kill(self) -> None:
+        self._end_with(signal.SIGKILL)
+
+    def stop(self) -> int:
+        return self._end_with(signal.SIGTERM)
+
+    def pause(self) -> None:
+        self._signal(signal.SIGSTOP)
+
+    def resume(self) -> None:
+        self._signal(signal.SIGCONT)
+
+    def exit_status(self) -> int | None:
+        code = self._process.poll() if self._process else None
+        return SIGNALLED - code if code is not None and code < 0 else code
+
+    def logs(self) -> str:
+        return self._log.read_text(errors="replace")
+
+    def _signal(self, number: signal.Signals) -> None:
+        if self._process:
+            self._process.send_signal(number)
+
+    def _end_with(self, number: signal.Signals) -> int:
+        self._signal(number)
+        self.resume()
+        if self._process:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(STOP_SECONDS)
+        if (code := self.exit_status()) is None:
+            raise ClusterError(f"{self.name} still runs {STOP_SECONDS:g} s after {number.name}")
+        return code
+
+
+class ProcessCluster(Cluster):
+    """Runs the experiment file, with a node for each of `placement`'s numbers of agents."""
+
+    coordinator: Process
+    nodes: list[Process]
+
+    def __init__(
+        self, experiment: Path, placement: Sequence[int], plugins: Sequence[str], timeout: float
+    ) -> None:
+        super().__init__(timeout)
+        self.folder = experiment.parent
+        self._plugins = plugins
+        self.token = secrets.token_urlsafe(32)
+        self._relay = Relay()
+        self._url = f"http://{self._relay.address_for('coordinator')}"
+        self.environment: Mapping[str, str] = {
+            **{k: v for k, v in os.environ.items() if not k.startswith("COLME_")},
+            "COLME_COORDINATOR": self._url,
+            "COLME_LISTEN": f"{LOOPBACK}:0",
+            "COLME_TOKEN": self.token,
+            MARKER: secrets.token_hex(8),
+        }
+        arguments = ["coordinator", str(experiment), "--out", str(self.out)]
+        self.coordinator = Process("coordinator", arguments, self, self._relay)
+        digits = len(str(len(placement) - 1))
+        self.nodes = [self._node(f"node-{i:0{digits}}", k) for i, k in enumerate(placement)]
+
+    @property
+    def url(self) -> str:
+        return self._url
+
+    @property
+    def out(self) -> Path:
+        return self.folder / "results"
+
+    def start(self) -> None:
+        for member in (self.coordinator, *self.nodes):
+            member.start()
+
+    def close(self) -> None:
+        members = [member for member in (self.coordinator, *self.nodes) if member.sessions]
+        for member in members:
+            member.kill()
+        self._relay.close()
+        leaked = []
+        for process in self._marked({session for m in members for session in m.sessions}):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                leaked.append(f"{process.pid} ({' '.join(process.cmdline())})")
+                process.kill()
+        if leaked:
+            raise ClusterError(f"processes were left running, and are now killed: {leaked}")
+
+    def _node(self, name: str, agents: int) -> Process:
+        arguments = ["node", "--name", name, "--agents", str(agents)]
+        arguments += ["--advertise", self._relay.address_for(name)]
+        arguments += ["--state", str(self.folder / "state" / name)]
+        arguments += [f"--plugin={plugin}" for plugin in self._plugins]
+        return Process(name, arguments, self, self._relay)
+
+    def _marked(self, sessions: set[int]) -> list[psutil.Process]:
+        """What the members spawned, and what the test spawned with `environment`."""
+        children = set(psutil.Process().children(recursive=True))
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error, OSError):
+                related = process in children or os.getsid(process.pid) in sessions
+                if related and process.environ().get(MARKER) == self.environment[MARKER]:
+                    found.append(process)
+        return found
+
+    def _apply_partitions(self) -> None:
+        names = {frozenset(member.name for member in pair) for pair in self._apart}
+        self._relay.separate(lambda one, other: {one, other} in names)

@@ -1,0 +1,217 @@
+"""A self-contained Compose project for an experiment: its settings, inputs and image."""
+
+import hashlib
+import re
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import tomli_w
+import yaml
+from pydantic import AfterValidator, Field
+
+from colme.deploy import container_entry as entry
+from colme.deploy.image import DEFAULT_BASE_IMAGE, write_build_context
+from colme.protocol.address import DEFAULT_PORT
+from colme.protocol.errors import InputError
+from colme.protocol.settings import Experiment, Options, Whole
+
+COMPOSE_FILE = "docker-compose.yml"
+EXPERIMENT_FILE = "experiment.toml"
+PARTS = (COMPOSE_FILE, "experiment", "image", "plugins")
+HEADER = "# Written by `colme deploy compose`. Start it with `docker compose up`.\n"
+
+Service = dict[str, Any]
+
+
+def _image_name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][\w.:/@-]*", text, re.ASCII):
+        raise ValueError(f"must name an image, such as {DEFAULT_BASE_IMAGE}")
+    return text
+
+
+ImageName = Annotated[str, AfterValidator(_image_name)]
+
+
+class ComposeOptions(Options):
+    image: ImageName | None = None
+    """An image with colme to use, in place of building one of the running version."""
+    base_image: ImageName = DEFAULT_BASE_IMAGE
+    """The image to build on; it needs python3 with pip and venv."""
+    wheels: Path | None = None
+    """A folder with the wheels of colme's dependencies, to build with no network."""
+    port: Annotated[Whole, Field(ge=0, le=65_535)] = DEFAULT_PORT
+    """The coordinator's port on the host's loopback; 0 takes a free one."""
+
+
+def write_project(
+    folder: Path, experiment: Experiment, placement: Sequence[int], options: ComposeOptions
+) -> None:
+    """`placement` has each container's number of agents. Results in `folder` are kept."""
+    _check(folder, experiment, options)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        # Drafted aside: a failure leaves the old project, and the inputs may come from it.
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".draft-") as scratch:
+            draft = Path(scratch)
+            _write_parts(draft, experiment, placement, options)
+            for part in PARTS:
+                if (folder / part).exists():
+                    (folder / part).rename(draft / f"old-{part}")
+                if (draft / part).exists():
+                    (draft / part).rename(folder / part)
+        (folder / "results").mkdir(exist_ok=True)
+    except OSError as error:
+        reason = error.strerror or error
+        raise InputError(f"cannot write the project in {folder}: {reason}; check --out") from None
+
+
+def _check(folder: Path, experiment: Experiment, options: ComposeOptions) -> None:
+    if taken := [folder / part for part in PARTS if (folder / part).exists()]:
+        file = folder / COMPOSE_FILE
+        if not (file.is_file() and file.read_bytes().startswith(HEADER.encode())):
+            raise InputError(f"{taken[0]} exists, and colme did not write it; choose another --out")
+        if not experiment.overwrite:
+            raise InputError(f"{file} exists; choose another --out, or pass --overwrite")
+    if experiment.data and folder.resolve().is_relative_to(experiment.data.resolve()):
+        raise InputError(f"--out {folder} is inside --data; choose a folder outside it")
+    if options.image and (unused := options.model_fields_set & {"base_image", "wheels"}):
+        flag = min(unused).replace("_", "-")
+        raise InputError(f"--{flag} is for building an image, but --image names one; drop either")
+    for plugin in experiment.plugin:
+        if not (plugin.endswith(".py") or options.image):
+            raise InputError(
+                f"--plugin {plugin}: the image will not have this module; give its .py file, or "
+                "an --image that has it"
+            )
+
+
+def _write_parts(
+    folder: Path, experiment: Experiment, placement: Sequence[int], options: ComposeOptions
+) -> None:
+    plugins = [_copy_plugin(folder, n, plugin) for n, plugin in enumerate(experiment.plugin)]
+    inputs = folder / "experiment"
+    inputs.mkdir()
+    copies: dict[str, Any] = {"plugin": tuple(plugins)} if plugins else {}
+    for key in ("data", "graph"):
+        if source := getattr(experiment, key):
+            copies[key] = _copy(source, inputs / key).relative_to(inputs)
+    write_experiment(inputs / EXPERIMENT_FILE, experiment.model_copy(update=copies))
+    # The coordinator runs in the owner's group, and no agent sees these files.
+    for path in (inputs, *inputs.rglob("*")):
+        path.chmod(0o750 if path.is_dir() else 0o640)
+
+    if options.image:
+        image, build = options.image, {}
+    else:
+        parquet = any(".parquet" in path.name.lower() for path in inputs.rglob("*"))
+        arguments = {"BASE_IMAGE": options.base_image, "EXTRAS": "parquet" if parquet else ""}
+        content = write_build_context(folder / "image", options.wheels)
+        # Named after its content, so that Compose never takes an older build for it.
+        image = f"colme:{hashlib.sha256(f'{content}{arguments}'.encode()).hexdigest()[:12]}"
+        build = {"build": {"context": "image", "args": arguments}}
+
+    def service(specific: Service) -> Service:
+        whole = _common(image, built=bool(build)) | specific
+        if (folder / "plugins").exists():
+            whole["volumes"].append("./plugins:/plugins:ro")
+        return whole
+
+    services = {"coordinator": service(build | _coordinator(options.port))}
+    groups = sorted(Counter(placement).items())
+    for name, (agents, replicas) in zip(("agent", "agent-larger"), groups, strict=False):
+        services[name] = service(_agents(agents, replicas, plugins, live=experiment.live))
+    document = {"services": services, "volumes": {"shared": {}}}
+    (folder / COMPOSE_FILE).write_text(HEADER + yaml.safe_dump(document, sort_keys=False))
+
+
+def write_experiment(path: Path, experiment: Experiment) -> None:
+    """What the user set, as a file for a coordinator whose launcher places nodes and results."""
+    settings = experiment.model_dump(
+        mode="json",
+        by_alias=True,
+        exclude_unset=True,
+        exclude_none=True,
+        exclude={"nodes", "out", "overwrite"},
+    )
+    path.write_text(tomli_w.dumps(settings), encoding="utf-8")
+
+
+def _copy(source: Path, parent: Path) -> Path:
+    """The name stays, since it tells the format."""
+    parent.mkdir()
+    copy = parent / (source.name if source.is_file() else "files")
+    if source.is_dir():
+        shutil.copytree(source, copy, copy_function=shutil.copyfile)
+    else:
+        shutil.copyfile(source, copy)
+    return copy
+
+
+def _copy_plugin(folder: Path, number: int, plugin: str) -> str:
+    """Returns what to call it inside a container."""
+    if not plugin.endswith(".py"):
+        return plugin
+    copy = folder / "plugins" / f"{number}-{re.sub(r'[^A-Za-z0-9_.-]', '_', Path(plugin).name)}"
+    copy.parent.mkdir(exist_ok=True)
+    shutil.copyfile(plugin, copy)
+    copy.parent.chmod(0o755)
+    copy.chmod(0o644)
+    return f"/plugins/{copy.name}"
+
+
+def _common(image: str, *, built: bool) -> Service:
+    return {
+        "image": image,
+        **({"pull_policy": "never"} if built else {}),
+        "entrypoint": ["python", "-m", "colme.deploy.container_entry"],
+        "cap_drop": ["ALL"],
+        "security_opt": ["no-new-privileges:true"],
+        "stop_grace_period": "30s",
+    }
+
+
+def _environment(coordinator_host: str) -> dict[str, str]:
+    return {
+        "COLME_LISTEN": f"0.0.0.0:{DEFAULT_PORT}",
+        "COLME_COORDINATOR": f"http://{coordinator_host}:{DEFAULT_PORT}",
+        "COLME_TOKEN_FILE": str(entry.TOKEN_FILE),
+    }
+
+
+def _coordinator(port: int) -> Service:
+    return {
+        "command": ["coordinator", f"/experiment/{EXPERIMENT_FILE}"],
+        "user": "0",
+        "cap_add": ["CHOWN", "DAC_OVERRIDE", "SETGID", "SETUID"],
+        "environment": _environment("127.0.0.1"),
+        "ports": [f"127.0.0.1:${{COLME_PORT:-{port}}}:{DEFAULT_PORT}"],
+        "volumes": [
+            f"shared:{entry.SHARED}",
+            f"./results:{entry.RESULTS}",
+            f"./{COMPOSE_FILE}:{entry.PROJECT}:ro",
+            "./experiment:/experiment:ro",
+        ],
+        "healthcheck": {
+            "test": ["CMD", "python", "-m", "colme.deploy.container_health"],
+            "interval": "2s",
+            "timeout": "10s",
+            "start_period": "10m",
+        },
+    }
+
+
+def _agents(agents: int, replicas: int, plugins: Sequence[str], *, live: bool) -> Service:
+    return {
+        "command": ["node", f"--agents={agents}", *(f"--plugin={plugin}" for plugin in plugins)],
+        "init": True,
+        "environment": _environment("coordinator"),
+        # Live agents take their samples by POST /samples.
+        **({"ports": [f"127.0.0.1::{DEFAULT_PORT}"]} if live else {}),
+        "volumes": [f"shared:{entry.SHARED}:ro"],
+        "depends_on": {"coordinator": {"condition": "service_healthy"}},
+        "deploy": {"replicas": replicas},
+    }

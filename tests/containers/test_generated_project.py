@@ -1,0 +1,45 @@
+"""Projects that `colme deploy compose` writes, run for real."""
+
+import contextlib
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from colme.testing.containers import ContainerCluster
+from colme.testing.engine import docker
+from support import conformance
+
+pytestmark = [pytest.mark.containers, pytest.mark.timeout(1500)]
+
+PLUGIN = """
+from colme.node.algorithms.c_colme import CColme
+from colme.node.algorithms.registry import register_algorithm
+
+@register_algorithm("mine")
+class Mine(CColme):
+    pass
+"""
+
+
+def test_a_moved_project_runs_the_users_data_graph_and_algorithm(colme_image, tmp_path):
+    home = tmp_path / "home"
+    home.mkdir()
+    shutil.copy(conformance.FOLDER / "samples.csv", home / "my $amples: é.csv")
+    shutil.copy(conformance.FOLDER / "graph.csv", home)
+    (home / "my $algorithm.py").write_text(PLUGIN)
+    flags = ["--data", "my $amples: é.csv", "--graph=graph.csv", "--plugin", "my $algorithm.py"]
+    flags += ["--algorithm=mine", "--sigma=1", "--rounds=120", "--nodes=5", "--no-report"]
+    command = [sys.executable, "-m", "colme", "deploy", "compose", f"--image={colme_image}"]
+    subprocess.run([*command, *flags], cwd=home, check=True, umask=0o077)
+    project = (home / "colme-compose").rename(tmp_path / "moved")
+    shutil.rmtree(home)
+
+    with contextlib.closing(ContainerCluster(project, {}, timeout=300)) as cluster:
+        cluster.start()
+        result = cluster.result()
+        assert set(docker("wait", *(node.id for node in cluster.nodes)).split()) == {"0"}
+
+    assert result.summary["nodes"] == 5
+    conformance.assert_conforms(result, "c-colme", 120)

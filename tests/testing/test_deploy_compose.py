@@ -1,0 +1,126 @@
+"""`colme deploy compose`, as far as it can be judged without Docker."""
+
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+import yaml
+
+import colme
+from colme.deploy.compose import ComposeOptions, write_project
+from colme.deploy.container_health import is_healthy
+from colme.protocol.settings import Experiment
+from support.images import OFFICIAL_IMAGE, ROOT
+
+READY_MADE = ComposeOptions(image="example/colme:1")
+
+
+def services_in(folder):
+    return yaml.safe_load((folder / "docker-compose.yml").read_text())["services"]
+
+
+def test_the_command_shares_out_agents_and_keeps_only_what_was_set(tmp_path):
+    (tmp_path / "e.toml").write_text('agents = 11\nnodes = 3\nmeans = "0:1,2:3"\nrounds = 5\n')
+    command = [sys.executable, "-m", "colme", "deploy", "compose", "e.toml", "--rounds=9"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    project = tmp_path / "colme-compose"
+
+    _, *agents = services_in(project).values()
+    assert [(each["command"][1], each["deploy"]["replicas"]) for each in agents] == [
+        ("--agents=3", 1),
+        ("--agents=4", 2),
+    ]
+    settings = tomllib.loads((project / "experiment/experiment.toml").read_text())
+    assert settings == {"agents": 11, "means": [[0, 1], [2, 3]], "rounds": 9}
+
+    again = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert again.returncode == 2
+    assert "--overwrite" in again.stderr
+
+
+def test_the_image_gets_an_installable_copy_of_the_running_version(tmp_path):
+    write_project(tmp_path, Experiment(), [1], ComposeOptions())
+    [wheel] = (tmp_path / "image").glob("*.whl")
+    site = tmp_path / "site"
+    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--no-compile"]
+    subprocess.run([*pip, f"--target={site}", wheel], check=True)
+
+    assert (site / "bin/colme").is_file()
+    assert (site / "colme/deploy/compose.py").read_text() == (
+        ROOT / "deploy/compose.py"
+    ).read_text()
+    assert (tmp_path / "image/Dockerfile").read_text() == (ROOT / "Dockerfile").read_text()
+
+
+def test_the_shipped_and_the_written_services_differ_only_in_their_experiment(tmp_path):
+    write_project(tmp_path, Experiment(), [1, 1], ComposeOptions())
+    written, shipped = services_in(tmp_path), services_in(ROOT)
+    specific = {"image", "build", "command", "deploy", "environment", "volumes"}
+
+    assert list(written) == list(shipped)
+    for name, service in shipped.items():
+        assert set(service) == set(written[name])
+        for key in set(service) - specific:
+            assert service[key] == written[name][key]
+        assert written[name]["environment"].items() <= service["environment"].items()
+        assert set(service["volumes"]) <= set(written[name]["volumes"])
+    assert written["coordinator"]["build"]["args"]["BASE_IMAGE"] == OFFICIAL_IMAGE
+    assert OFFICIAL_IMAGE in shipped["coordinator"]["build"]["args"]["BASE_IMAGE"]
+    assert f"ARG BASE_IMAGE={OFFICIAL_IMAGE}\n" in (ROOT / "Dockerfile").read_text()
+
+
+def test_overwriting_keeps_results_and_may_read_the_projects_own_data(tmp_path):
+    (tmp_path / "sensors").mkdir()
+    (tmp_path / "sensors/a.csv").write_text("value\n1\n3\n")
+    (tmp_path / "sensors/b.csv").write_text("value\n10\n20\n")
+    project = tmp_path / "project"
+    write_project(project, Experiment(data=tmp_path / "sensors"), [1, 1], READY_MADE)
+    (project / "results/precious").touch()
+
+    again = Experiment(data=project / "experiment/data/files", overwrite=True)
+    write_project(project, again, [2], READY_MADE)
+
+    assert (project / "results/precious").exists()
+    assert sorted(path.name for path in project.iterdir()) == [
+        "docker-compose.yml",
+        "experiment",
+        "results",
+    ]
+    settings = tomllib.loads((project / "experiment/experiment.toml").read_text())
+    result = colme.simulate(data=project / "experiment" / settings["data"])
+    assert list(result.estimates["local_mean"]) == [2, 15]
+
+
+@pytest.mark.parametrize("name", ["docker-compose.yml", "image"])
+def test_files_that_colme_did_not_write_are_never_replaced(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(colme.InputError, match="did not write"):
+        write_project(tmp_path, Experiment(overwrite=True), [1], READY_MADE)
+    assert (tmp_path / name).read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("experiment", "options", "message"),
+    [
+        ({"plugin": "json"}, {}, "will not have this module"),
+        ({"data": "."}, {}, "inside --data"),
+        ({}, {"image": "a", "base_image": "b"}, "--base-image is for building"),
+        ({}, {"wheels": "nowhere"}, "holds no wheels"),
+    ],
+)
+def test_what_cannot_work_is_refused(tmp_path, monkeypatch, experiment, options, message):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(colme.InputError, match=message):
+        write_project(Path("out"), Experiment(**experiment), [1], ComposeOptions(**options))
+    assert list(tmp_path.glob("out/*")) == []
+
+
+def test_the_health_check_follows_the_process(colme_cluster):
+    cluster = colme_cluster(agents=1, rounds=100_000, interval=0.1)
+    cluster.wait_for_round(1)
+    address = cluster.url.removeprefix("http://")
+    assert is_healthy(address, tls=False)
+    cluster.coordinator.kill()
+    assert not is_healthy(address, tls=False)
