@@ -6,8 +6,7 @@ from pathlib import Path
 import click
 
 from colme.deploy import authority
-from colme.deploy.credentials import write_credentials
-from colme.protocol.security import new_token
+from colme.deploy.credentials import Credentials
 
 
 @click.command("certs")
@@ -31,7 +30,8 @@ def command(folder: Path, hosts: tuple[str, ...], days: int) -> None:
 
     Copy the folder to every machine of the cluster.
     """
-    variables = write_credentials(folder, new_token(), authority.issue(hosts, days))
+    credentials = Credentials.of(authority.issue(hosts, days))
+    credentials.write(folder)
     click.echo("# Set these for the coordinator, every node, colme status and colme stop.")
-    for name, value in variables.items():
-        click.echo(f"export {name}={shlex.quote(value)}")
+    for option, value in credentials.options(folder.absolute()).items():
+        click.echo(f"export COLME_{option.upper()}={shlex.quote(value)}")

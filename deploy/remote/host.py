@@ -3,13 +3,13 @@
 import asyncio
 import json
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from colme.deploy.remote import steward
 from colme.protocol.errors import ColmeError
@@ -42,6 +42,7 @@ class Platform(BaseModel):
 
 class Facts(Platform):
     cores: int
+    memory: int
     clock: float
     addresses: list[str]
     """Where others might reach the machine, the likeliest first."""
@@ -76,7 +77,7 @@ class Host:
 
     facts: Facts
 
-    def __init__(self, name: str, orders: Writer) -> None:
+    def __init__(self, name: str, orders: Writer, news: Reader) -> None:
         self.name = name
         self._orders = orders
         self._turn = asyncio.Lock()
@@ -84,6 +85,19 @@ class Host:
         self._watchers: dict[str, Watcher] = {}
         self._last_lines: deque[str] = deque(maxlen=LAST_LINES)
         self._failure: str | None = None
+        self._listening = asyncio.create_task(self._listen(news))
+        self._beating = asyncio.create_task(self._beat())
+
+    async def introduce(self) -> None:
+        self.facts = Facts.model_validate(await self.ask("describe"))
+
+    async def leave(self) -> None:
+        """Let the steward stop the nodes and clean up. If it is slow, it finishes alone."""
+        self._beating.cancel()
+        with suppress(_Broken):
+            self._orders.write_eof()
+        await asyncio.wait([self._listening], timeout=LEAVE_SECONDS)
+        self._listening.cancel()
 
     async def ask(self, order: str, attachment: Path | None = None, **arguments: Any) -> Any:
         async with self._turn:
@@ -149,26 +163,6 @@ class Host:
     def _fail(self, reason: str) -> None:
         self._failure = self._failure or reason
         self._answers.put_nowait(None)
-
-    @classmethod
-    @asynccontextmanager
-    async def attach(cls, name: str, orders: Writer, news: Reader) -> AsyncIterator["Host"]:
-        """Talk to a steward that was just started. On leaving, let it clean up."""
-        host = cls(name, orders)
-        listening = asyncio.create_task(host._listen(news))
-        beating = asyncio.create_task(host._beat())
-        try:
-            try:
-                host.facts = Facts.model_validate(await host.ask("describe"))
-            except ValidationError as error:
-                raise ColmeError(f"it describes itself wrongly: {error}") from None
-            yield host
-        finally:
-            beating.cancel()
-            with suppress(_Broken):
-                orders.write_eof()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(listening, LEAVE_SECONDS)
 
 
 async def on_each(failed: str, work: Iterable[tuple[str, Awaitable[T]]]) -> list[T]:

@@ -56,13 +56,15 @@ class Steward:
         session = os.environ.get("SSH_CONNECTION", "").split()
         libc, libc_version = platform.libc_ver()
         affinity = getattr(os, "sched_getaffinity", None)
+        cores = len(affinity(0)) if affinity else os.cpu_count()
         return {
             "python": sys.version_info[:2],
             "abi": sysconfig.get_config_var("SOABI") or "",
             "system": platform.system(),
             "machine": platform.machine(),
             "release": libc_version if libc == "glibc" else platform.mac_ver()[0],
-            "cores": len(affinity(0)) if affinity else os.cpu_count() or 1,
+            "cores": int(os.environ.get("SLURM_CPUS_ON_NODE") or cores or 1),
+            "memory": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
             "clock": time.time(),
             "addresses": list(dict.fromkeys([*session[2:3], *_own_addresses()])),
             "launcher": os.environ.get("SLURM_LAUNCH_NODE_IPADDR"),
@@ -145,11 +147,10 @@ class Steward:
 
     def _colme(self, arguments: list[str]) -> subprocess.Popen[bytes]:
         environment = {k: v for k, v in os.environ.items() if not k.startswith("COLME_")}
-        environment |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
         if self._library is not None:
             environment["PYTHONPATH"] = str(self._library)
         return subprocess.Popen(
-            [sys.executable, "-m", "colme", *arguments],
+            [sys.executable, "-P", "-m", "colme", *arguments],
             cwd=self._folder,
             env=environment,
             stdin=subprocess.PIPE,

@@ -3,8 +3,6 @@
 import asyncio
 import shlex
 import sys
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 import asyncssh
@@ -29,24 +27,21 @@ _INTRODUCE = (
 )
 
 
-@asynccontextmanager
-async def open_host(name: str, connection: Connection, python: str | None) -> AsyncIterator[Host]:
+async def open_host(name: str, connection: Connection, python: str | None) -> Host:
     source = Path(steward.__file__).read_bytes()
-    async with AsyncExitStack() as stack:
-        try:
-            async with asyncio.timeout(LOGIN_SECONDS):
-                program = f"import sys; exec(sys.stdin.buffer.read({len(source)}))"
-                command = shlex.join([await _find_python(connection, python), "-I", "-c", program])
-                process = await connection.create_process(
-                    command, encoding=None, stderr=asyncssh.STDOUT
-                )
-                stack.callback(process.close)
-                process.stdin.write(source)
-        except TimeoutError:
-            raise ColmeError(f"its shell did not answer within {LOGIN_SECONDS} seconds") from None
-        except (OSError, asyncssh.Error) as error:
-            raise ColmeError(f"it runs no commands: {error}") from None
-        yield await stack.enter_async_context(Host.attach(name, process.stdin, process.stdout))
+    program = f"import sys; exec(sys.stdin.buffer.read({len(source)}))"
+    try:
+        async with asyncio.timeout(LOGIN_SECONDS):
+            command = shlex.join([await _find_python(connection, python), "-I", "-c", program])
+            process = await connection.create_process(
+                command, encoding=None, stderr=asyncssh.STDOUT
+            )
+            process.stdin.write(source)
+    except TimeoutError:
+        raise ColmeError(f"its shell did not answer within {LOGIN_SECONDS} seconds") from None
+    except (OSError, asyncssh.Error) as error:
+        raise ColmeError(f"it runs no commands: {error}") from None
+    return Host(name, process.stdin, process.stdout)
 
 
 async def _find_python(connection: Connection, chosen: str | None) -> str:

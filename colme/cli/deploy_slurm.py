@@ -1,0 +1,85 @@
+"""`colme deploy slurm`."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import click
+import uvloop
+
+from colme.cli.options import experiment_argument, flags_of, load, start_logging
+from colme.cli.progress import conclude, progress
+from colme.cli.remote import credentials_from, security_flags
+from colme.deploy.credentials import as_flags
+from colme.deploy.prepare import prepare
+from colme.deploy.remote.fleet import check_job
+from colme.deploy.remote.shares import nodes_per_host
+from colme.deploy.slurm.allocation import run_in_allocation
+from colme.deploy.slurm.commands import require
+from colme.deploy.slurm.script import LOG_FILE, Request, write_job
+from colme.deploy.slurm.submission import Submission, reserve_folder
+from colme.protocol.errors import InputError
+from colme.protocol.options import LogOptions, SecurityOptions
+from colme.protocol.resources import prepare_process
+from colme.protocol.settings import Experiment
+
+log = logging.getLogger(__name__)
+
+
+@click.command("slurm")
+@experiment_argument
+@flags_of(Request)
+@click.option("--detach", is_flag=True, help="Submit the job, and do not wait for it.")
+@click.option("--dry-run", is_flag=True, help="Write the job's script, and do not submit it.")
+@click.option("--here", is_flag=True, help="Submit nothing: run on the allocation that you are in.")
+@security_flags
+@flags_of(Experiment, LogOptions)
+def command(experiment: Path | None, detach: bool, dry_run: bool, here: bool, **flags: Any) -> None:
+    """Run an experiment as a Slurm job.
+
+    This colme, the experiment's files and --out must be on a file system that the compute nodes
+    share. Ctrl-C stops the run and keeps the results so far.
+
+    \b
+      colme deploy slurm experiment.toml --hosts 4 --cpus 16 --time 30
+      salloc --nodes 4 colme deploy slurm --here --agents 10000
+    """
+    logs, request = start_logging(flags), load(Request, flags)
+    if here + detach + dry_run > 1:
+        raise InputError("choose one of --here, --detach and --dry-run")
+    if here and request.model_fields_set:
+        flag = min(request.model_fields_set)
+        raise InputError(f"--{flag} asks for an allocation, and --here has one; drop either")
+    asked = load(Experiment, flags, experiment)
+    job, credentials = prepare(asked), credentials_from(flags)
+    if here:
+        prepare_process()
+        with progress(logs) as watch:
+            result = uvloop.run(run_in_allocation(job, credentials, watch))
+        conclude(result)
+        return
+
+    check_job(job)
+    nodes_per_host(job.settings, [None], [1])
+    if not dry_run:
+        require("sbatch")
+    folder = reserve_folder(job)
+    script = write_job(folder, asked, job, request, _flags_for_job(flags))
+    if dry_run:
+        click.echo(f"Wrote {script}; submit it with sbatch.")
+        return
+    submission = Submission(folder)
+    if detach:
+        click.echo(f"Submitted job {submission.id}.\nLog: {folder / LOG_FILE}\nResults: {folder}")
+        return
+    log.info("submitted job %s; Ctrl-C stops it", submission.id)
+    conclude(submission.follow())
+
+
+def _flags_for_job(flags: dict[str, Any]) -> list[str]:
+    given = {
+        name: value.absolute() if isinstance(value, Path) else value
+        for model in (SecurityOptions, LogOptions)
+        for name, value in load(model, flags).model_dump(exclude_unset=True).items()
+    }
+    return as_flags(given) + ["--no-tls"] * flags["no_tls"]

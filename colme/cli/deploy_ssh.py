@@ -1,0 +1,75 @@
+"""`colme deploy ssh`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+import uvloop
+
+from colme.cli.options import experiment_argument, flags_of, load, start_logging
+from colme.cli.progress import conclude, progress
+from colme.cli.remote import credentials_from, security_flags
+from colme.deploy.prepare import prepare
+from colme.deploy.ssh.hosts import read_hosts
+from colme.deploy.ssh.launcher import SshRun
+from colme.protocol.address import Address
+from colme.protocol.options import LogOptions
+from colme.protocol.resources import prepare_process
+from colme.protocol.settings import Experiment
+
+
+@click.command("ssh")
+@click.argument("hosts", metavar="HOSTS.toml", type=click.Path(path_type=Path))
+@experiment_argument
+@click.option("--check", is_flag=True, help="Check the hosts, and install and run nothing.")
+@click.option(
+    "--keep-install", is_flag=True, help="Leave colme on the hosts, so the next run starts sooner."
+)
+@click.option(
+    "--advertise",
+    metavar="HOST[:PORT]",
+    help="Where hosts reach the coordinator. Default: through their SSH connections.",
+)
+@click.option(
+    "--listen",
+    metavar="HOST:PORT",
+    help="Where the coordinator listens. Default: loopback, or with --advertise every interface.",
+)
+@security_flags
+@flags_of(Experiment, LogOptions)
+def command(
+    hosts: Path,
+    experiment: Path | None,
+    check: bool,
+    keep_install: bool,
+    advertise: str | None,
+    listen: str | None,
+    **flags: Any,
+) -> None:
+    """Run an experiment on machines that you reach by SSH.
+
+    They need Python 3.11 or newer, and neither root nor the internet. Results and logs arrive
+    here, and nothing stays there. HOSTS.toml can be one line: hosts = ["lab1", "ada@lab2"]
+
+    \b
+      colme deploy ssh hosts.toml experiment.toml
+      colme deploy ssh hosts.toml --agents 10000 --algorithm c-colme
+    """
+    logs = start_logging(flags)
+    advertised = Address.parse(advertise, "--advertise") if advertise else None
+    if listen:
+        address = Address.parse(listen, "--listen")
+    elif advertised:
+        address = Address("::" if ":" in advertised.host else "0.0.0.0", advertised.port)
+    else:
+        address = Address()
+    listed, job = read_hosts(hosts), prepare(load(Experiment, flags, experiment))
+    run = SshRun(job, listed, credentials_from(flags), address, advertised)
+    prepare_process()
+    if check:
+        uvloop.run(run.check())
+        click.echo("Every host is ready.")
+        return
+    with progress(logs) as watch:
+        result = uvloop.run(run.run(keep_install=keep_install, watch=watch))
+    conclude(result)

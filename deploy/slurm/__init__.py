@@ -1,0 +1,1 @@
+"""Running an experiment as a Slurm job."""

@@ -1,0 +1,71 @@
+"""An experiment on the machines of the allocation that this process is in."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import socket
+import sys
+
+from colme.coordinator.job import Job
+from colme.coordinator.result import Result
+from colme.deploy.credentials import Credentials
+from colme.deploy.remote import steward
+from colme.deploy.remote.fleet import Fleet, Post, check_job
+from colme.deploy.remote.host import Host, on_each
+from colme.deploy.slurm.commands import ask, require
+from colme.deploy.watching import Watch
+from colme.protocol.address import Address
+from colme.protocol.errors import InputError
+
+log = logging.getLogger(__name__)
+
+EXIT_SECONDS = 0.5
+
+
+async def run_in_allocation(job: Job, credentials: Credentials, watch: Watch | None) -> Result:
+    check_job(job)
+    if not (listed := os.environ.get("SLURM_JOB_NODELIST")):
+        raise InputError("--here needs an allocation; use it under salloc or sbatch, or drop it")
+    names = ask("scontrol", "show", "hostnames", listed).split()
+    fleet = Fleet(job, credentials)
+    steps: list[asyncio.subprocess.Process] = []
+
+    async def visit(name: str) -> Post:
+        steps.append(step := await _start_steward(name))
+        assert step.stdin and step.stdout
+        host = Host(name, step.stdin, step.stdout)
+
+        async def way_back(port: int) -> Address:
+            return Address(host.facts.launcher or socket.gethostname(), port)
+
+        return await fleet.enlist(Post(host, way_back))
+
+    try:
+        log.info("checking %d host(s)", len(names))
+        await fleet.check(await on_each("cannot be used", [(n, visit(n)) for n in names]))
+        return await fleet.run(Address("0.0.0.0"), watch)
+    finally:
+        await fleet.leave()
+        await asyncio.gather(*map(_end, steps))
+
+
+async def _start_steward(name: str) -> asyncio.subprocess.Process:
+    """A step for each machine, so that losing one does not end the others."""
+    return await asyncio.create_subprocess_exec(
+        *(require("srun"), f"--nodelist={name}", "--nodes=1", "--ntasks=1", "--whole", "--overlap"),
+        *("--job-name=colme", "--export=ALL", "--mpi=none", "--quiet"),
+        *(sys.executable, "-I", steward.__file__),
+        stdin=asyncio.subprocess.PIPE,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.STDOUT,
+        start_new_session=True,
+    )
+
+
+async def _end(step: asyncio.subprocess.Process) -> None:
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(step.wait(), EXIT_SECONDS)
+    with contextlib.suppress(ProcessLookupError):
+        step.kill()
+    await step.wait()

@@ -1,0 +1,125 @@
+"""An experiment on SSH hosts, with the coordinator on this machine."""
+
+import asyncio
+import contextlib
+import logging
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import asyncssh
+
+from colme.coordinator.job import Job
+from colme.coordinator.result import Result
+from colme.deploy.credentials import Credentials
+from colme.deploy.remote.fleet import Fleet, Post, check_job
+from colme.deploy.remote.host import Platform, on_each
+from colme.deploy.remote.shares import nodes_per_host
+from colme.deploy.ssh import bundle
+from colme.deploy.ssh.connect import Connection, Connector
+from colme.deploy.ssh.hosts import HostList, Machine
+from colme.deploy.ssh.session import open_host
+from colme.deploy.watching import Watch
+from colme.protocol import limits
+from colme.protocol.address import Address
+from colme.protocol.errors import ColmeError
+
+log = logging.getLogger(__name__)
+
+
+class SshRun:
+    """Hosts reach the coordinator through their SSH connections, or at `advertise` if given."""
+
+    def __init__(
+        self,
+        job: Job,
+        hosts: HostList,
+        credentials: Credentials,
+        listen: Address,
+        advertise: Address | None,
+    ) -> None:
+        check_job(job)
+        nodes_per_host(job.settings, [host.nodes for host in hosts.hosts], [1] * len(hosts.hosts))
+        self._machines = hosts.hosts
+        self._connector = Connector(hosts.ssh_config)
+        self._fleet = Fleet(job, credentials)
+        self._listen = listen
+        self._advertise = advertise
+
+    async def check(self) -> None:
+        """Only see that the hosts are fit."""
+        try:
+            await self._check()
+        finally:
+            await self._leave()
+
+    async def run(self, *, keep_install: bool, watch: Watch | None) -> Result:
+        try:
+            await self._check()
+            await self._install(keep_install)
+            return await self._fleet.run(self._listen, watch)
+        finally:
+            await self._leave()
+
+    async def _leave(self) -> None:
+        await self._fleet.leave()
+        await self._connector.close()
+
+    async def _check(self) -> None:
+        log.info("checking %d host(s)", len(self._machines))
+        visits = [(machine.host, self._visit(machine)) for machine in self._machines]
+        await self._fleet.check(await on_each("cannot be used", visits))
+
+    async def _visit(self, machine: Machine) -> Post:
+        connection = await self._connector.connect(machine.login)
+        if self._advertise is None:
+            (await _forward(connection, self._listen)).close()
+        post = Post(
+            await open_host(machine.host, connection, machine.python),
+            way_back=partial(self._way_back, connection),
+            directory=machine.directory,
+            fixed_nodes=machine.nodes,
+            address=machine.address,
+            first_port=machine.peer_port,
+        )
+        return await self._fleet.enlist(post)
+
+    async def _way_back(self, connection: Connection, port: int) -> Address:
+        if self._advertise is not None:
+            return Address(self._advertise.host, self._advertise.port or port)
+        listener = await _forward(connection, self._listen._replace(port=port))
+        return Address(port=listener.get_port())
+
+    async def _install(self, keep: bool) -> None:
+        bundles: dict[Platform, bundle.Bundle] = {}
+        building = asyncio.Lock()
+
+        async def install(post: Post) -> None:
+            platform = post.host.facts.platform
+            async with building:
+                if platform not in bundles:
+                    log.info("packing colme for %s", platform)
+                    scratch = scratches.enter_context(tempfile.TemporaryDirectory(prefix="colme-"))
+                    bundles[platform] = await bundle.build(platform, Path(scratch))
+            packed, size = bundles[platform], bundles[platform].path.stat().st_size
+            if await post.host.ask("reuse", name=packed.name):
+                log.info("%s already has this version", post.host.name)
+                return
+            keep_as = packed.name if keep else None
+            await post.host.ask("install", packed.path, size=size, keep_as=keep_as)
+            log.info("installed on %s (%.0f MiB sent)", post.host.name, size / limits.MIB)
+
+        with contextlib.ExitStack() as scratches:
+            await self._fleet.on_each("could not install colme", install)
+
+
+async def _forward(connection: Connection, listen: Address) -> asyncssh.SSHListener:
+    """A free port on the host's loopback that leads to the coordinator."""
+    here = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(listen.host, listen.host)
+    try:
+        return await connection.forward_remote_port("127.0.0.1", 0, here, listen.port)
+    except (OSError, asyncssh.Error, asyncssh.ChannelListenError):
+        raise ColmeError(
+            "its sshd does not forward ports; pass --advertise with an address of this machine "
+            "that the hosts can reach"
+        ) from None
