@@ -55,6 +55,7 @@ class Run:
                 settings=self.settings.model_dump(mode="json"),
                 fingerprint=job.fingerprint,
                 topology=job.traits.topology,
+                cuts=job.traits.cuts,
                 coordinates=job.coordinates,
             )
 
