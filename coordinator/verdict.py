@@ -1,13 +1,30 @@
-"""How collaborating compared with going alone, in plain words."""
+"""How collaborating compared with going alone, in figures and in plain words."""
+
+import math
 
 import numpy as np
 
-from colme.coordinator.result import Result
+from colme.coordinator.result import Result, Table
 from colme.coordinator.wording import percent, some_of
 from colme.protocol.arrays import Bools, Floats, Ints
 
 GOOD_ENOUGH = 0.01
 ABOUT_EQUAL = 1.05
+WORTH_A_WARNING = 1.5
+EARLY_ROUNDS = (20, 100)
+FINAL_METRICS = (
+    "wrong_estimates",
+    "wrong_estimates_local",
+    "mse",
+    "mse_local",
+    "wrong_links",
+    "lost_links",
+    "live_links",
+)
+REPLAY_CAVEAT = (
+    "Each stream's whole-file mean stands in for its truth, so going alone is exact by the end of "
+    "the file; --resample compares fairly."
+)
 
 
 def round_from_which(rounds: Ints, holds: Bools) -> int | None:
@@ -18,51 +35,104 @@ def round_from_which(rounds: Ints, holds: Bools) -> int | None:
     return int(rounds[failures[-1] + 1 if len(failures) else 0])
 
 
+def in_file_order(result: Result) -> bool:
+    return result.summary["source"] == "data" and not result.summary["settings"]["resample"]
+
+
+def settled_metrics(result: Result) -> Table:
+    """The metrics without the last rounds of a stopped run, which only some nodes reached."""
+    summary, agents = result.summary, result.metrics["agents"]
+    shrank = summary["missing_nodes"] or summary.get("left_nodes") or summary["source"] == "live"
+    if result.status != "stopped" or shrank or not len(agents):
+        return result.metrics
+    end = np.flatnonzero(agents == agents.max())[-1] + 1
+    return {name: column[:end] for name, column in result.metrics.items()}
+
+
+def key_figures(result: Result) -> dict[str, float | None]:
+    """The last round's metrics, and the rounds from which shares stay low. None is unknown."""
+    metrics = settled_metrics(result)
+    figures: dict[str, float | None] = {}
+    for name in FINAL_METRICS:
+        last = metrics[name][-1].item() if len(metrics[name]) else math.nan
+        figures[name] = None if math.isnan(last) else int(last) if name == "lost_links" else last
+    for name in ("wrong_estimates", "wrong_estimates_local", "wrong_links"):
+        for level in (10, 1):
+            low = metrics[name] <= level / 100
+            figures[f"{name}_{level}pct_round"] = round_from_which(metrics["round"], low)
+    ratios = _error_ratios(metrics)
+    fair = not in_file_order(result) and not np.isnan(ratios).all()
+    figures["worst_mse_ratio"] = float(np.nanmax(ratios)) if fair else None
+    return figures
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def rounded(value: float) -> str:
+    """Three significant digits, with no exponent for thousands."""
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
 def verdict(result: Result) -> list[str]:
-    summary, agents = result.summary, len(result.estimates["agent"])
-    settings = summary["settings"]
+    summary, metrics = result.summary, settled_metrics(result)
+    agents = len(result.estimates["agent"])
     lines = [
-        f"Run {result.status}: {settings['algorithm']}, {agents:,} agent(s), "
-        f"{summary['rounds']:,} rounds in {summary['wall_seconds']:.1f} s."
+        f"Run {result.status}: {summary['settings']['algorithm']}, {counted(agents, 'agent')}, "
+        f"{counted(summary['rounds'], 'round')} in {summary['wall_seconds']:.1f} s."
     ]
-    if summary["missing_nodes"] and summary["status"] != "failed":
+    if summary["missing_nodes"] and result.status != "failed":
         lines.append(
             f"No final word from {some_of(summary['missing_nodes'])}; their agents' rows are the "
             "last ones heard."
         )
-    if len(result.metrics["round"]) and summary["source"] != "live":
-        in_order = summary["source"] == "data" and not settings["resample"]
-        lines += _replay_comparison(result) if in_order else _comparison(result)
-    if len(result.metrics["round"]) and len(result.links["a"]):
-        lines.append(_links(result))
+    known = np.isfinite(metrics["mse"]) & np.isfinite(metrics["mse_local"])
+    scored = {name: column[known] for name, column in metrics.items()}
+    if known.any() and in_file_order(result):
+        lines += _replay_comparison(scored)
+    elif known.any():
+        lines += _comparison(scored, summary["settings"]["epsilon"], agents)
+    if len(metrics["round"]) and (len(result.links["a"]) or metrics["live_links"].any()):
+        lines.append(_links(result, metrics))
     return lines
+
+
+def _error_ratios(metrics: Table) -> Floats:
+    alone = metrics["mse_local"]
+    with np.errstate(over="ignore"):
+        ratios: Floats = metrics["mse"] / np.where(alone > 0, alone, np.nan)
+    return ratios
 
 
 def _ratio_words(ours: float, alone: float) -> str:
     if ours * ABOUT_EQUAL < alone:
-        return "better than going alone" + (f" ({alone / ours:.3g} times less)" if ours else "")
+        factor = f" ({rounded(alone / ours)} times less)" if ours else ""
+        return f"better than going alone{factor}"
     if alone * ABOUT_EQUAL < ours:
-        return "worse than going alone" + (f" ({ours / alone:.3g} times more)" if alone else "")
+        factor = f" ({rounded(ours / alone)} times more)" if alone else ""
+        return f"worse than going alone{factor}"
     return "about the same as going alone"
 
 
-def _error_at(result: Result, row: int) -> str:
-    ours, alone = result.metrics["mse"][row], result.metrics["mse_local"][row]
+def _error_at(metrics: Table, row: int) -> str:
+    ours, alone = float(metrics["mse"][row]), float(metrics["mse_local"][row])
     return (
-        f"At round {result.metrics['round'][row]:,} the squared error was {ours:.3g} together and "
-        f"{alone:.3g} alone: {_ratio_words(ours, alone)}."
+        f"At round {metrics['round'][row]:,} the squared error was {rounded(ours)} together and "
+        f"{rounded(alone)} alone: {_ratio_words(ours, alone)}."
     )
 
 
-def _comparison(result: Result) -> list[str]:
-    metrics, epsilon = result.metrics, result.summary["settings"]["epsilon"]
+def _comparison(metrics: Table, epsilon: float, agents: int) -> list[str]:
     rounds, wrong, alone = (
-        metrics[n] for n in ("round", "wrong_estimates", "wrong_estimates_local")
+        metrics[name] for name in ("round", "wrong_estimates", "wrong_estimates_local")
     )
+    heard = metrics["agents"][-1]
+    among = f", among the {counted(heard, 'agent')} heard from" if heard < agents else ""
     lines = [
-        _error_at(result, -1),
+        _error_at(metrics, -1),
         f"{percent(wrong[-1])} of estimates were off by over {epsilon:g}, against "
-        f"{percent(alone[-1])} alone.",
+        f"{percent(alone[-1])} alone{among}.",
     ]
     if (ours := round_from_which(rounds, wrong <= GOOD_ENOUGH)) is not None:
         theirs = round_from_which(rounds, alone <= GOOD_ENOUGH)
@@ -70,32 +140,35 @@ def _comparison(result: Result) -> list[str]:
             f"At most {percent(GOOD_ENOUGH)} were wrong from round {ours:,}; going alone "
             + ("never got there in this run." if theirs is None else f"took until {theirs:,}.")
         )
-    ratio: Floats = metrics["mse"] / np.maximum(metrics["mse_local"], np.finfo(float).tiny ** 0.5)
-    better = round_from_which(rounds, ratio <= 1)
-    if better and ratio.max() > 1.5:
+    ratios = np.nan_to_num(_error_ratios(metrics))
+    better = round_from_which(rounds, metrics["mse"] <= metrics["mse_local"])
+    if better and ratios.max() > WORTH_A_WARNING:
         lines.append(
-            f"Collaborating did harm before round {better:,}: up to {ratio.max():.3g} times the "
-            "error of going alone."
+            f"Collaborating did harm before round {better:,}: up to {rounded(ratios.max())} times "
+            "the error of going alone."
         )
     return lines
 
 
-def _replay_comparison(result: Result) -> list[str]:
-    rows = len(result.metrics["round"])
-    chosen = sorted({min(20, (rows + 3) // 4) - 1, min(100, (rows + 1) // 2) - 1, rows - 1})
-    return [
-        *(_error_at(result, row) for row in chosen),
-        "Each stream's whole-file mean stands in for its truth, so going alone is exact by the end "
-        "of the file; --resample compares fairly.",
-    ]
+def _replay_comparison(metrics: Table) -> list[str]:
+    """Only early rounds, since the later ones flatter going alone."""
+    rows = len(metrics["round"])
+    early, later = EARLY_ROUNDS
+    chosen = sorted({min(early, (rows + 3) // 4) - 1, min(later, (rows + 1) // 2) - 1})
+    return [*(_error_at(metrics, row) for row in chosen), REPLAY_CAVEAT]
 
 
-def _links(result: Result) -> str:
-    metrics, groups = result.metrics, len(np.unique(result.estimates["group"]))
-    line = f"{metrics['live_links'][-1]:,} links are live, in {groups:,} group(s)"
-    if np.isnan(metrics["wrong_links"][-1]):
+def _links(result: Result, metrics: Table) -> str:
+    if len(result.links["a"]):
+        groups = counted(len(np.unique(result.estimates["group"])), "group")
+        live, where = int(result.links["live"].sum()), f", in {groups}"
+    else:
+        live, where = int(metrics["live_links"][-1]), ""
+    line = f"{counted(live, 'link')} {'is' if live == 1 else 'are'} live{where}"
+    wrong, lost = metrics["wrong_links"][-1], metrics["lost_links"][-1]
+    if np.isnan(wrong):
         return f"{line}."
-    return (
-        f"{line}; {percent(metrics['wrong_links'][-1])} of the wrong links remain, and "
-        f"{metrics['lost_links'][-1]:,.0f} right ones were lost."
-    )
+    losses = f"{counted(lost, 'right one')} {'was' if lost == 1 else 'were'} lost"
+    if not metrics["wrong_links"].any():
+        return f"{line}; none joined different means, and {losses}."
+    return f"{line}; {percent(wrong)} of the wrong links remain, and {losses}."

@@ -1,0 +1,120 @@
+"""Runs that differ only in their seed, gathered and named by what sets them apart."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from colme.coordinator.result import Result, Table
+from colme.coordinator.verdict import settled_metrics
+from colme.protocol.arrays import Floats, Ints, find
+
+BOOKKEEPING = ("out", "overwrite", "no_report")
+FILES = ("data", "graph")
+MOST_POINTS = 600
+
+
+@dataclass(frozen=True)
+class Band:
+    """A metric over the runs of a series, with NaN in rounds that none of them knows."""
+
+    rounds: Ints
+    low: Floats
+    mean: Floats
+    high: Floats
+
+    def matches(self, other: "Band") -> bool:
+        """Whether one line would hide the other."""
+        return np.array_equal(self.rounds, other.rounds) and np.allclose(
+            self.mean, other.mean, rtol=1e-6, atol=0, equal_nan=True
+        )
+
+
+@dataclass(frozen=True)
+class Series:
+    label: str
+    settings: dict[str, Any]
+    """All but the seed."""
+    runs: list[Result]
+
+    @cached_property
+    def _metrics(self) -> list[Table]:
+        return [settled_metrics(run) for run in self.runs]
+
+    @cached_property
+    def rounds(self) -> Ints:
+        """Enough of them to draw, on a linear axis and on a logarithmic one."""
+        rounds = np.unique(np.concatenate([metrics["round"] for metrics in self._metrics]))
+        if len(rounds) <= MOST_POINTS:
+            return rounds
+        evenly = np.linspace(1, len(rounds), MOST_POINTS)
+        early = np.geomspace(1, len(rounds), MOST_POINTS // 4)
+        return rounds[np.unique(np.rint(np.concatenate((evenly, early))).astype(np.int64)) - 1]
+
+    def band(self, metric: str) -> Band:
+        values = np.full((len(self.runs), len(self.rounds)), np.nan)
+        for row, metrics in zip(values, self._metrics, strict=True):
+            places = find(metrics["round"], self.rounds)
+            row[places >= 0] = metrics[metric][places[places >= 0]]
+        known = np.isfinite(values)
+        values[~known] = np.nan
+        mean = np.nansum(values, axis=0) / np.where(known.any(axis=0), known.sum(axis=0), np.nan)
+        return Band(self.rounds, np.fmin.reduce(values), mean, np.fmax.reduce(values))
+
+
+def gather(results: Sequence[Result]) -> list[Series]:
+    groups: dict[str, tuple[dict[str, Any], list[Result]]] = {}
+    for result in results:
+        settings = {
+            name: value
+            for name, value in result.summary["settings"].items()
+            if name not in ("seed", *BOOKKEEPING)
+        }
+        groups.setdefault(json.dumps(settings, sort_keys=True), (settings, []))[1].append(result)
+    everyone = [settings for settings, _ in groups.values()]
+    names = differing(everyone)
+    # A file goes by its name alone, unless that would mistake it for another.
+    paths = {str(settings[name]) for settings in everyone for name in FILES if settings.get(name)}
+    brief = len({PurePath(path).name for path in paths}) == len(paths)
+    return [
+        Series(_label(settings, names, brief=brief), settings, runs)
+        for settings, runs in groups.values()
+    ]
+
+
+def differing(everyone: Sequence[Mapping[str, Any]]) -> list[str]:
+    names = dict.fromkeys(name for settings in everyone for name in settings)
+    return [
+        name
+        for name in names
+        if any(settings.get(name) != everyone[0].get(name) for settings in everyone)
+    ]
+
+
+def setting_text(value: Any, separator: str = ",") -> str:
+    """A setting from summary.json, as its flag would be written."""
+    if isinstance(value, list):
+        return separator.join(setting_text(item, ":") for item in value)
+    if isinstance(value, dict):
+        given = (f"{key}={setting_text(item)}" for key, item in value.items() if item is not None)
+        return f"({' '.join(given)})"
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return "" if value is None else str(value)
+
+
+def _label(settings: Mapping[str, Any], names: list[str], *, brief: bool) -> str:
+    parts = [str(settings["algorithm"])]
+    for name in names:
+        value = settings.get(name)
+        if value is True:
+            parts.append(name)
+        elif name != "algorithm" and value is not False and (text := setting_text(value)):
+            parts.append(f"{name} {PurePath(text).name if brief and name in FILES else text}")
+    return ", ".join(parts)
