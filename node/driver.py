@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import os
 from collections.abc import Callable
 from time import monotonic
 
@@ -14,6 +15,7 @@ from colme.protocol import limits
 from colme.protocol.channel import Channel
 from colme.protocol.client import RETRYABLE, describe, dial
 from colme.protocol.errors import ProtocolError, RefusedError
+from colme.protocol.faults import CRASH_STATUS
 from colme.protocol.peer import PEER_PATH, Hello, decode_hello
 from colme.protocol.security import Security
 
@@ -38,6 +40,14 @@ class Driver:
         self.ended = asyncio.Event()
         self.done = asyncio.Event()
         self.after_round: list[Callable[[], None]] = []
+        crash = engine.settings.fault_plan.crash(engine.assignment.node, self._peers.incarnation)
+        if crash:
+            self.after_round.append(lambda: self._crash_after(crash.round))
+
+    def _crash_after(self, round_number: int) -> None:
+        if self.engine.agents.round >= round_number:
+            log.warning("crashing after round %d, as the experiment asks", self.engine.agents.round)
+            os._exit(CRASH_STATUS)
 
     def wake(self) -> None:
         if self._sleep is not None and not self._sleep.done():
@@ -78,7 +88,7 @@ class Driver:
                 self.done.set()
 
     async def _rest(self) -> None:
-        delay = self.engine.wake_at - monotonic()
+        delay = min(self.engine.wake_at, self._peers.release_at) - monotonic()
         if delay <= 0 or self._peers.output:
             await asyncio.sleep(0)
             return
@@ -128,7 +138,7 @@ class Driver:
         try:
             while connection.is_open:
                 peers.received(connection, await channel.receive(), monotonic())
-                if not peers.awaited:
+                if not peers.awaited or peers.release_at != math.inf:
                     self.wake()
         except ProtocolError as error:
             if connection.is_open:

@@ -8,6 +8,7 @@ import numpy as np
 
 from colme.node.agents import Agents
 from colme.node.frames import BadFrameError
+from colme.node.injection import FaultyPeers
 from colme.node.peers import Peers
 from colme.node.recorder import Recorder
 from colme.protocol.arrays import Array
@@ -30,7 +31,7 @@ class Engine:
         self.settings = Settings.model_validate_json(assignment.settings)
         self.agents = Agents(self.settings, assignment)
         self.recorder = Recorder(self.agents, assignment)
-        self.peers = Peers(self.agents, assignment, now)
+        self.peers = (FaultyPeers if self.settings.faults else Peers)(self.agents, assignment, now)
         self.ending: Ending | None = None
         self._next_round_at = now
         self._catch_up_to = 0

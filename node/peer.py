@@ -24,6 +24,8 @@ class Connection:
     read: int = 0
     echoed: int = -1
     is_open: bool = True
+    muted: bool = False
+    """An experiment's partition has swallowed a message of it."""
 
     def __post_init__(self) -> None:
         self.reached = self.hello.round

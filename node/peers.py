@@ -4,6 +4,7 @@ The caller reports what happened and what time it is, and carries out `output` a
 """
 
 import logging
+import math
 import random
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -51,6 +52,8 @@ class Peers:
         self.output: list[Output] = []
         self.dials: list[tuple[int, str]] = []
         self.messages = self.sent_bytes = 0
+        self.release_at = math.inf
+        """When `tick` is due for a message that an experiment's delay holds back."""
 
     def set_nodes(self, nodes: Iterable[NodeInfo], now: float) -> None:
         self._infos = {info.node: info for info in nodes}
@@ -189,11 +192,16 @@ class Peers:
         peer.heard_at, peer.health = now, "alive"
         if self._settings.live:
             self._agents.mailbox.check(peer.info.node, frame)
-            peer.frames.clear()
         elif frame.round <= peer.progress:
             return
+        peer.progress = frame.round
+        self._keep_frame(peer, frame, now)
+
+    def _keep_frame(self, peer: Peer, frame: Frame, now: float) -> None:
+        if self._settings.live:
+            peer.frames.clear()
         peer.frames.append(frame)
-        peer.progress, peer.frame_at = frame.round, now
+        peer.frame_at = now
 
     def _on_heartbeat(
         self, peer: Peer, connection: Connection, beat: Heartbeat, now: float

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from colme.protocol import limits
-from colme.protocol.faults import Fault
+from colme.protocol.faults import FaultPlan, Faults
 
 
 def _listed(value: Any) -> Any:
@@ -157,7 +157,7 @@ class Experiment(Options):
     """Seconds to wait for missing nodes after the others finish."""
     start_timeout: Annotated[Seconds, Field(gt=0)] = 3600.0
     """Seconds to wait for all agents before the start."""
-    faults: tuple[Fault, ...] = ()
+    faults: Faults = ()
     """Faults to inject: [[faults]] tables in an experiment file."""
 
     nodes: Annotated[Whole, Field(ge=1, le=limits.MAX_LOCAL_NODES)] | None = None
@@ -185,6 +185,10 @@ class Settings(Experiment):
     def known_sigma(self) -> float | None:
         """The noise's deviation, if the agents are told it."""
         return None if self.estimate_sigma else self.sigma
+
+    @property
+    def fault_plan(self) -> FaultPlan:
+        return FaultPlan(self.faults, self.seed, self.rounds)
 
 
 Topology = Literal["graph", "everyone", "none"]
