@@ -12,8 +12,9 @@ from colme.coordinator.job import Job
 from colme.coordinator.result import Result
 from colme.coordinator.service import Coordinator
 from colme.deploy.launch import launch
-from colme.deploy.prepare import check_memory, local_node_count, share_out
+from colme.deploy.prepare import local_node_count, share_out
 from colme.deploy.watching import Watch
+from colme.node.memory import check_memory
 from colme.protocol.address import Address
 from colme.protocol.errors import ColmeError, InputError
 from colme.protocol.security import TOKEN_VARIABLE, Security
@@ -56,7 +57,7 @@ async def run_locally(
 ) -> Result:
     if job.settings.live:
         raise InputError("a live run's nodes bring their own samples; use colme coordinator --live")
-    check_memory(job.settings)
+    check_memory(job.settings, job.settings.agents)
     sizes = share_out(job.settings.agents, local_node_count(job.settings))
 
     @contextlib.asynccontextmanager

@@ -11,7 +11,6 @@ from colme.protocol.settings import Experiment, Settings
 
 log = logging.getLogger(__name__)
 
-GIB = 2**30
 ONE_PROCESS_EACH_UP_TO = 64
 
 
@@ -24,18 +23,6 @@ def prepare(experiment: Experiment, data: object = None) -> Job:
     for note in job.notes:
         log.warning("%s", note)
     return job
-
-
-def check_memory(settings: Settings) -> None:
-    """Refuse a run whose agents cannot all fit on this machine."""
-    needed = find_algorithm(settings.algorithm).state_bytes(settings, settings.agents)
-    available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    if needed > available:
-        raise InputError(
-            f"{settings.algorithm} with {settings.agents:,} agents needs about "
-            f"{needed / GIB:,.1f} GiB of memory, and this machine has {available / GIB:.1f}; "
-            "use fewer --agents, or b-colme or c-colme, whose memory grows only with the links"
-        )
 
 
 def local_node_count(settings: Settings) -> int:

@@ -11,9 +11,9 @@ from colme.coordinator.job import Job
 from colme.coordinator.result import Result
 from colme.coordinator.run import Run
 from colme.coordinator.status import status_of
-from colme.deploy.prepare import check_memory
 from colme.deploy.watching import WATCH_SECONDS, Interruption, Watch, draw_report
 from colme.node.engine import Engine
+from colme.node.memory import check_memory
 from colme.protocol.control import Assignment, Register
 from colme.protocol.errors import InputError
 from colme.protocol.running import on_signals
@@ -23,7 +23,9 @@ log = logging.getLogger(__name__)
 NODE_NAME = "simulation"
 
 
-def simulate(job: Job, *, write: bool, watch: Watch | None = None) -> Result:
+def simulate(
+    job: Job, *, write: bool, watch: Watch | None = None, interruption: Interruption | None = None
+) -> Result:
     """With `write`, results go to --out or to a new folder."""
     settings = job.settings
     if settings.live:
@@ -33,8 +35,8 @@ def simulate(job: Job, *, write: bool, watch: Watch | None = None) -> Result:
     for name in ("nodes", "peer_timeout", "grace", "start_timeout"):
         if given(settings, name):
             log.warning("%s has no effect in a simulation, which has one node", flag(name))
-    check_memory(settings)
-    interruption = Interruption()
+    check_memory(settings, settings.agents)
+    interruption = interruption or Interruption()
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(claim_folder(job, resume=False)) if write else None
         database = stack.enter_context(contextlib.closing(Database(folder)))

@@ -12,6 +12,10 @@ from typing import Any
 from colme.node.algorithms.registry import algorithm_names, load_plugins
 from colme.node.driver import Driver
 from colme.node.engine import Engine
+from colme.node.live.http import add_sample_routes
+from colme.node.live.intake import Intake
+from colme.node.memory import check_memory
+from colme.node.prometheus import add_metrics_route
 from colme.node.state import State, pack_checkpoint, unpack_checkpoint
 from colme.node.uplink import Uplink
 from colme.protocol import limits
@@ -27,6 +31,7 @@ from colme.protocol.peer import PEER_PATH
 from colme.protocol.running import race, wait_for_event
 from colme.protocol.security import Security
 from colme.protocol.server import Server
+from colme.protocol.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -56,15 +61,18 @@ class Node:
         load_plugins(options.plugin)
         self.server = Server(security)
         self.server.add_channel(PEER_PATH, self._accept_peer)
+        add_metrics_route(self)
         self.uplink = Uplink(self, self._url, security, options.patience)
         self.driver: Driver | None = None
         self.has_input = False
         self.companions: list[Callable[[], Coroutine[Any, Any, None]]] = []
         """Run beside the node once it listens; one that ends or fails ends the node."""
         self.listening = asyncio.Event()
+        self.settled = asyncio.Event()
+        """The coordinator has answered or proved to be away, and any checkpoint is loaded."""
         self.started = asyncio.Event()
+        self.parting = asyncio.Event()
         self._instance = secrets.token_hex(8)
-        self._parting = asyncio.Event()
         self._ending: Ending | None = None
         self._report_due = asyncio.Event()
         self._snapshot_at = 0.0
@@ -73,11 +81,18 @@ class Node:
 
     @property
     def is_working(self) -> bool:
-        return self.driver is not None and self.driver.engine.ending is None
+        if self.driver:
+            return self.driver.engine.ending is None
+        # Giving up would lose samples, so only an explicit --patience does.
+        has_samples = self.has_input or self.intake.holds_early_samples
+        return has_samples and "patience" not in self.options.model_fields_set
 
     async def run(self) -> None:
         with contextlib.closing(State(self.options.state)) as self.state:
             self._recall()
+            hosted = self.options.agents
+            self.intake = Intake(self.name, hosted, self.state, self.save, self.parting)
+            add_sample_routes(self.server.app, self.intake, self.settled)
             async with new_session() as self._session, self.server.listening(self.address) as bound:
                 self.address = bound
                 log.info("node %s listens on %s", self.name, self._security.url(bound))
@@ -94,7 +109,7 @@ class Node:
         if self.driver:
             self.driver.engine.end(ending, monotonic())
             self.driver.wake()
-        self._parting.set()
+        self.parting.set()
         self._report_due.set()
 
     async def _serve(self) -> None:
@@ -104,12 +119,13 @@ class Node:
             log.info("%s at round %d", self.driver.engine.ending, self.driver.engine.agents.round)
 
     async def _part(self) -> None:
-        await self._parting.wait()
+        await self.parting.wait()
         self.save()
         await asyncio.sleep(PARTING_SECONDS if self.driver or self.uplink.connected else 0)
 
     async def _work(self) -> None:
-        await self.started.wait()
+        while not await wait_for_event(self.started, SAVE_SECONDS):
+            await self.intake.stored()
         assert self.driver is not None
         await race(self.driver.run(), self._keep_books(self.driver))
 
@@ -117,7 +133,7 @@ class Node:
         pause = SAVE_SECONDS
         while not await wait_for_event(driver.ended, pause):
             began = monotonic()
-            if driver.engine.agents.round != self._saved_round:
+            if driver.engine.agents.round != self._saved_round or not self.intake.is_saved:
                 self.save()
             spent = monotonic() - began
             pause = min(max(SAVE_SECONDS, spent / BOOKKEEPING_SHARE), SLOWEST_SAVE_SECONDS)
@@ -125,14 +141,15 @@ class Node:
         await asyncio.Future()
 
     def save(self, extra_parts: Mapping[str, bytes] | None = None) -> None:
-        """Store the agents and their metrics together, so that neither gets ahead."""
-        parts, batches = dict(extra_parts or {}), []
+        """Store the agents, their inputs' progress and their metrics, so that none gets ahead."""
+        parts, batches = self.intake.unsaved_parts() | dict(extra_parts or {}), []
         if self.driver:
             engine = self.driver.engine
             batches, self._saved_round = engine.recorder.take_batches(), engine.agents.round
             if self.state.folder:
                 parts["checkpoint"] = pack_checkpoint(engine.checkpoint())
         self.state.put(parts, batches)
+        self.intake.saved()
 
     def _recall(self) -> None:
         state, options = self.state, self.options
@@ -171,10 +188,13 @@ class Node:
     def _start(self, engine: Engine, network: Network, parts: dict[str, bytes]) -> None:
         self.driver = Driver(engine, self._session, self._security, self._address_on)
         self._remembered = None
+        self.intake.attach(engine.agents)
+        self.driver.after_round.append(self.intake.round_ended)
         self._save_network(engine, network, parts)
         if self._ending:
             engine.end(self._ending, monotonic())
         self.started.set()
+        self.settled.set()
 
     def _save_network(self, engine: Engine, network: Network, parts: dict[str, bytes]) -> None:
         if self.state.folder:
@@ -212,6 +232,7 @@ class Node:
     def coordinator_is_away(self) -> None:
         if self._remembered:
             self._resume(None)
+        self.settled.set()
 
     def obey(self, order: Assignment | Network | Reset | Stop) -> None:
         engine = self.driver.engine if self.driver else None
@@ -219,6 +240,8 @@ class Node:
             self._end("stopped")
         elif isinstance(order, Assignment):
             if engine is None:
+                settings = Settings.model_validate_json(order.settings)
+                check_memory(settings, self.options.agents, checkpoints=bool(self.state.folder))
                 parts = {"assignment": encode(order)} if self.state.folder else {}
                 self._start(Engine(order, monotonic()), order.network, parts)
                 log.info("started with %d agent(s)", self.options.agents)
@@ -235,6 +258,10 @@ class Node:
             self.driver.wake()
 
     async def next_report(self) -> Report:
+        if self.driver is None:
+            # A live run assigns agents at once; only an experiment waits for the others.
+            self.intake.expect_experiment()
+            self.settled.set()
         timeout = self.driver.engine.settings.peer_timeout if self.driver else 4 * SAVE_SECONDS
         await wait_for_event(self._report_due, min(SAVE_SECONDS, timeout / 4))
         if self.driver is None:
