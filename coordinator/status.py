@@ -2,8 +2,7 @@
 
 import math
 
-from pydantic import BaseModel
-
+from colme.coordinator.explanation import Documented
 from colme.coordinator.member import Member
 from colme.coordinator.roster import natural_order
 from colme.coordinator.run import Run, RunState
@@ -11,8 +10,10 @@ from colme.coordinator.tables import metrics_table
 from colme.coordinator.wording import percent, some_of
 from colme.protocol.control import Health
 
+MOST_TROUBLES = 3
 
-class NodeStatus(BaseModel):
+
+class NodeStatus(Documented):
     name: str
     agents: int
     state: Health
@@ -28,9 +29,15 @@ class NodeStatus(BaseModel):
     """The peers that this node does not see as alive."""
     unreachable: dict[str, str]
     waiting_for: list[str]
+    trouble: str
+    """What is wrong, in words; empty if nothing is."""
+
+    @property
+    def condition(self) -> str:
+        return "finished" if self.finished else self.state
 
 
-class Status(BaseModel):
+class Status(Documented):
     state: RunState
     round: int
     """The lowest among responsive nodes, and 0 before the start."""
@@ -97,7 +104,7 @@ def _detail(run: Run, members: list[Member]) -> str:
 
 
 def _node_status(member: Member, frontier: int, now: float) -> NodeStatus:
-    record = member.record
+    record, silence = member.record, max(0.0, now - member.heard_at)
     return NodeStatus(
         name=record.name,
         agents=record.hosted,
@@ -106,10 +113,27 @@ def _node_status(member: Member, frontier: int, now: float) -> NodeStatus:
         round=record.round,
         lag=frontier - record.round,
         address=record.address,
-        silent_seconds=round(max(0.0, now - member.heard_at), 1),
+        silent_seconds=round(silence, 1),
         messages=record.messages,
         bytes=record.sent_bytes,
         peers=member.troubled_peers,
         unreachable=member.unreachable,
         waiting_for=member.waiting_for,
+        trouble=_trouble(member, silence),
     )
+
+
+def _trouble(member: Member, silence: float) -> str:
+    if member.record.ending:
+        return ""
+    if member.health != "alive":
+        return f"silent for {silence:.0f} s"
+    troubled = [
+        (peer, health) for peer, health in member.troubled_peers.items() if health != "left"
+    ]
+    words = [
+        f"sees {peer} as {health}" + (f" ({why})" if (why := member.unreachable.get(peer)) else "")
+        for peer, health in troubled[:MOST_TROUBLES]
+    ]
+    more = len(troubled) - len(words)
+    return "; ".join([*words, f"and {more} more"] if more else words)

@@ -1,23 +1,34 @@
 """Commands that ask something of a running coordinator."""
 
 import asyncio
+import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import click
+from pydantic import BaseModel, ValidationError
 
 from colme.cli.options import flags_of, load
+from colme.cli.terminal import say, say_table
 from colme.coordinator.status import Status
 from colme.protocol.client import call
+from colme.protocol.errors import ColmeError
 from colme.protocol.options import ClientOptions, CoordinatorUrl
+
+M = TypeVar("M", bound=BaseModel)
 
 client_flags = flags_of(CoordinatorUrl, ClientOptions, variables=True)
 
 
-def ask(flags: Mapping[str, Any], method: str, route: str, **query: str) -> Any:
+def ask(answer: type[M], flags: Mapping[str, Any], method: str, route: str, **query: str) -> M:
     security = load(ClientOptions, flags).security()
-    url = security.coordinator_url(load(CoordinatorUrl, flags).coordinator)
-    return asyncio.run(call(method, url + route, security, **query))
+    url = security.coordinator_url(load(CoordinatorUrl, flags).coordinator) + route
+    try:
+        return answer.model_validate(asyncio.run(call(method, url, security, **query)))
+    except ValidationError:
+        raise ColmeError(
+            f"{url} did not answer as this version of colme does; check --coordinator"
+        ) from None
 
 
 @click.command()
@@ -25,34 +36,30 @@ def ask(flags: Mapping[str, Any], method: str, route: str, **query: str) -> Any:
 @click.option("--json", "as_json", is_flag=True, help="Print /api/status as it is.")
 def status(as_json: bool, **flags: Any) -> None:
     """Show how a run and each of its nodes stand."""
-    current = Status.model_validate(ask(flags, "GET", "/api/status"))
+    current = ask(Status, flags, "GET", "/api/status")
     if as_json:
-        click.echo(current.model_dump_json(indent=2))
+        click.echo(json.dumps(current.model_dump(), indent=2))
         return
-    click.echo(f"{current.state}: {current.algorithm}, {current.line()}")
-    rows: list[tuple[str, ...]] = [("node", "state", "agents", "round", "address", "trouble")]
-    for node in current.nodes:
-        trouble = [
-            f"sees {peer} as {health}"
-            + (f" ({why})" if (why := node.unreachable.get(peer)) else "")
-            for peer, health in node.peers.items()
-        ]
-        if node.state != "alive":
-            trouble = [f"silent for {node.silent_seconds:.0f} s"]
-        state = "finished" if node.finished else node.state
-        cells = (node.name, state, node.agents, node.round, node.address, "; ".join(trouble))
-        rows.append(tuple(map(str, cells)))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows if current.nodes else ():
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+    say(f"{current.state}: {current.algorithm}, {current.line()}")
+    rows = [
+        (node.name, node.condition, node.agents, node.round, node.lag, node.address, node.trouble)
+        for node in current.nodes
+    ]
+    if rows:
+        say_table(("node", "state", "agents", "round", "lag", "address", "trouble"), rows)
 
 
 @click.command()
 @client_flags
 def stop(**flags: Any) -> None:
     """End a run, and keep its results so far."""
-    current = Status.model_validate(ask(flags, "POST", "/api/stop"))
-    click.echo(f"Stopping at round {current.round}; the coordinator writes the results.")
+    current = ask(Status, flags, "POST", "/api/stop")
+    if current.state == "running":
+        say(f"Stopping at round {current.round}; the coordinator writes the results.")
+    elif current.state == "waiting":
+        say("Stopping before the start.")
+    else:
+        say(f"The run has already ended as {current.state}.")
 
 
 @click.command()
@@ -60,8 +67,8 @@ def stop(**flags: Any) -> None:
 @client_flags
 def evict(agent: str, **flags: Any) -> None:
     """Take AGENT out of the graph, until it is reset."""
-    ask(flags, "POST", "/api/evict", agent=agent)
-    click.echo(f"{agent} now estimates alone; `colme reset` links it again.")
+    ask(Status, flags, "POST", "/api/evict", agent=agent)
+    say(f"{agent} now estimates alone; `colme reset` links it again.")
 
 
 @click.command()
@@ -69,5 +76,5 @@ def evict(agent: str, **flags: Any) -> None:
 @client_flags
 def reset(agent: str, **flags: Any) -> None:
     """Make a live AGENT forget its samples and be judged afresh."""
-    ask(flags, "POST", "/api/reset", agent=agent)
-    click.echo(f"{agent} starts afresh.")
+    ask(Status, flags, "POST", "/api/reset", agent=agent)
+    say(f"{agent} starts afresh.")

@@ -1,0 +1,82 @@
+"""`colme explain`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from colme.cli.operate import ask, client_flags
+from colme.cli.terminal import say, say_table
+from colme.coordinator.explain import explain_results
+from colme.coordinator.explanation import Explanation, Reading
+from colme.coordinator.narration import digits_of, show
+from colme.protocol.errors import InputError
+
+HISTORY_LINES = 12
+INDENT = "  "
+
+
+@click.command("explain")
+@click.argument("agent")
+@click.argument("folder", required=False, type=click.Path(path_type=Path))
+@click.option("--out", type=click.Path(path_type=Path), help="A run's folder; the same as FOLDER.")
+@client_flags
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, with more of the history.")
+def command(agent: str, folder: Path | None, out: Path | None, as_json: bool, **flags: Any) -> None:
+    """Show whom AGENT pools with, and which links were cut, when and why.
+
+    It reads a run's FOLDER, or else asks the coordinator.
+
+    \b
+      colme explain a07 results/first
+      colme explain boiler-7 --coordinator http://127.0.0.1:7400
+    """
+    if folder and out:
+        raise InputError("FOLDER and --out say the same thing; give one of them")
+    if folder := folder or out:
+        _refuse_client_flags(flags)
+        explanation = explain_results(folder, agent)
+    else:
+        explanation = ask(Explanation, flags, "GET", "/api/explain", agent=agent)
+    if as_json:
+        click.echo(json.dumps(explanation.model_dump(), indent=2))
+    else:
+        _print(explanation)
+
+
+def _refuse_client_flags(flags: dict[str, Any]) -> None:
+    for name in flags:
+        if click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE:
+            flag = "--" + name.replace("_", "-")
+            raise InputError(f"{flag} is for asking a coordinator; drop it, or the folder")
+
+
+def _print(explanation: Explanation) -> None:
+    digits = digits_of(explanation)
+
+    def cells(reading: Reading) -> tuple[object, ...]:
+        return reading.samples, show(reading.local_mean, digits), show(reading.estimate, digits)
+
+    columns = ("samples", "own mean", "estimate")
+    say(f"{explanation.agent} ({explanation.algorithm}, on node {explanation.node})")
+    for sentence in explanation.summary:
+        say(sentence)
+    if partners := explanation.partners:
+        some = f" ({len(partners)} of {explanation.live_links:,})"
+        _heading("Partners" + (some if len(partners) < explanation.live_links else ""))
+        say_table(("agent", *columns), [(one.agent, *cells(one)) for one in partners], INDENT)
+    if events := explanation.events:
+        earlier = explanation.earlier_events
+        _heading("Events" + (f" (after {earlier:,} earlier ones)" if earlier else ""))
+        say_table(("round", "what happened"), [(e.round, e.text) for e in events], INDENT)
+    if history := explanation.history:
+        _heading("History")
+        places = {line * (len(history) - 1) // (HISTORY_LINES - 1) for line in range(HISTORY_LINES)}
+        rows = [(history[place].round, *cells(history[place])) for place in sorted(places)]
+        say_table(("round", *columns), rows, INDENT)
+
+
+def _heading(text: str) -> None:
+    click.secho(f"\n{text}", bold=True)

@@ -1,0 +1,115 @@
+// Finding an agent, and its explanation.
+
+const TYPING_MS = 150;
+
+const inspected = { name: null, explanation: null };
+
+const agentButton = (name) => element("button", { type: "button", className: "link", value: name }, name);
+
+function whyUnanswered(error) {
+  if (error instanceof Refusal) return error.message;
+  return "The coordinator does not answer. colme explain AGENT FOLDER reads the run's folder.";
+}
+
+async function inspect(name) {
+  Object.assign(inspected, { name, explanation: null });
+  markInGraph(name);
+  $("matches").hidden = $("agent-story").hidden = true;
+  $("agent").hidden = name === null;
+  if (name === null) return;
+  fill($("agent-name"), name);
+  fill($("agent-place"), "asking…");
+  fill($("agent-problem"));
+  await refreshAgent();
+  $("agent").scrollIntoView({ block: "nearest" });
+}
+
+async function refreshAgent() {
+  const { name } = inspected;
+  if (name === null) return;
+  const answer = await ask("explain", { agent: name }).catch((error) => error);
+  if (name !== inspected.name) return;
+  if (answer instanceof Error) {
+    if (!inspected.explanation) fill($("agent-place"));
+    fill($("agent-problem"), whyUnanswered(answer));
+    return;
+  }
+  inspected.explanation = answer;
+  fill($("agent-problem"));
+  showAgent();
+}
+
+function showAgent() {
+  if (!inspected.explanation) return;
+  const { node, summary, coordinates, partners, live_links, events, earlier_events, history } = inspected.explanation;
+  $("agent-story").hidden = false;
+  fill($("agent-place"), `on node ${node}`);
+  fill($("agent-summary"), ...summary.map((sentence) => element("p", {}, sentence)));
+
+  const choice = $("agent-coordinate");
+  choice.hidden = coordinates.length < 2;
+  fill(choice, ...coordinates.map((name) => element("option", {}, `Coordinate ${name}`)));
+  const own = (reading) => reading.local_mean[choice.selectedIndex];
+  const estimate = (reading) => reading.estimate[choice.selectedIndex];
+  const digits = digitsFor(known([...partners, ...history].flatMap((one) => [own(one), estimate(one)])));
+  const format = (value) => number(value, digits);
+
+  const some = partners.length < live_links ? ` (${partners.length} of ${whole(live_links)})` : "";
+  const partnerColumns = [
+    [`partner${some}`, (partner) => agentButton(partner.agent)],
+    ["samples", (partner) => whole(partner.samples), "number"],
+    ["own mean", (partner) => format(own(partner)), "number"],
+    ["estimate", (partner) => format(estimate(partner)), "number"],
+  ];
+  fillTable($("agent-partners"), partnerColumns, partners);
+
+  const earlier = earlier_events ? ` (and ${whole(earlier_events)} earlier)` : "";
+  const eventColumns = [
+    ["round", (event) => whole(event.round), "number"],
+    [`what happened, newest first${earlier}`, (event) => event.text],
+  ];
+  fillTable($("agent-events"), eventColumns, events.toReversed());
+
+  drawChart($("agent-history"), {
+    title: events.length ? "History, with a red mark at each event" : "History",
+    rounds: history.map((reading) => reading.round),
+    series: [
+      { label: "estimate", tone: "together", values: history.map(estimate) },
+      { label: "own mean", tone: "alone", values: history.map(own) },
+    ],
+    marks: events.map((event) => event.round),
+    format,
+    height: 170,
+  });
+}
+
+async function suggest() {
+  const like = $("query").value;
+  await sleep(TYPING_MS);
+  if (like !== $("query").value) return;
+  const answer = like.trim() && (await ask("agents", { like }).catch((error) => error));
+  if (like !== $("query").value) return;
+  const items = (answer.agents ?? []).map((name) => element("li", {}, agentButton(name)));
+  const nothing = answer instanceof Error ? whyUnanswered(answer) : "No agent has such a name.";
+  fill($("matches"), ...(items.length ? items : [element("li", { className: "muted" }, nothing)]));
+  $("matches").hidden = !answer;
+}
+
+function inspectFound(name) {
+  $("query").value = "";
+  inspect(name);
+}
+
+$("query").oninput = suggest;
+$("search").onsubmit = (event) => {
+  event.preventDefault();
+  if ($("query").value.trim()) inspectFound($("query").value.trim());
+};
+$("matches").onclick = $("agent-partners").onclick = ({ target }) => {
+  if (target.matches("button")) inspectFound(target.value);
+};
+$("graph").onclick = (event) => inspect(dotAt(event)?.name ?? inspected.name);
+$("agent-close").onclick = () => inspect(null);
+$("agent-coordinate").onchange = showAgent;
+addEventListener("click", ({ target }) => ($("matches").hidden ||= !$("search").contains(target)));
+addEventListener("keydown", (event) => ($("matches").hidden ||= event.key === "Escape"));
