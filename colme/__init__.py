@@ -4,26 +4,48 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from colme.agent import Agent
     from colme.api import run, simulate
     from colme.coordinator.result import Result
+    from colme.node.algorithms.base import Algorithm, Field, Inbox, Step, Summary
+    from colme.node.algorithms.registry import register_algorithm
     from colme.protocol.errors import ColmeError, InputError
+    from colme.protocol.settings import Traits
 
-__all__ = ["ColmeError", "InputError", "Result", "run", "simulate"]
+__all__ = [
+    "Agent",
+    "Algorithm",
+    "ColmeError",
+    "Field",
+    "Inbox",
+    "InputError",
+    "Result",
+    "Step",
+    "Summary",
+    "Traits",
+    "register_algorithm",
+    "run",
+    "simulate",
+]
 
 # Imported on first use, so that a node process loads only what it needs.
 _HOMES = {
-    "ColmeError": "colme.protocol.errors",
-    "InputError": "colme.protocol.errors",
-    "Result": "colme.coordinator.result",
-    "run": "colme.api",
-    "simulate": "colme.api",
+    "Agent": "agent",
+    "Result": "coordinator.result",
+    "Traits": "protocol.settings",
+    "register_algorithm": "node.algorithms.registry",
+    **dict.fromkeys(("run", "simulate"), "api"),
+    **dict.fromkeys(("ColmeError", "InputError"), "protocol.errors"),
+    **dict.fromkeys(("Algorithm", "Field", "Inbox", "Step", "Summary"), "node.algorithms.base"),
 }
 
+# Hidden from type checkers, which would otherwise accept any misspelt name.
+if not TYPE_CHECKING:
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'colme' has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'colme' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"colme.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,10 +1,14 @@
 """Experiments from Python."""
 
+import contextlib
 import os
+import signal
 import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import uvloop
 
@@ -13,34 +17,91 @@ from colme.coordinator.result import Result
 from colme.deploy import simulate as simulation
 from colme.deploy.local import run_locally
 from colme.deploy.prepare import prepare
+from colme.deploy.watching import WATCH_SECONDS, Interruption
+from colme.handover import plugins_for
+from colme.keywords import Keywords, StrPath
 from colme.protocol.address import Address
+from colme.protocol.errors import ColmeError
 from colme.protocol.loading import load_options
+from colme.protocol.running import on_signals
 from colme.protocol.security import Security, new_token
 from colme.protocol.settings import Experiment
 
 
-def _job(experiment: Path | str | None, data: object, settings: dict[str, Any]) -> Job:
-    if isinstance(data, str | os.PathLike):
-        settings, data = settings | {"data": Path(data)}, None
-    path = None if experiment is None else Path(experiment)
-    return prepare(load_options(Experiment, path, settings, flags=False), data)
-
-
 def simulate(
-    experiment: Path | str | None = None, *, data: object = None, **settings: Any
+    experiment: StrPath | None = None, *, data: object = None, **settings: Unpack[Keywords]
 ) -> Result:
-    """Run an experiment in this process. Nothing is written unless `out` is given."""
+    """Run an experiment in this process.
+
+    `experiment` is a TOML file or a run's summary.json, and keywords win over it. `data` is a path,
+    a DataFrame, an array of agents by samples, or a mapping of names to streams. Nothing is
+    written unless `out` is given; then Ctrl-C leaves the results so far there.
+    """
     job = _job(experiment, data, settings)
-    return simulation.simulate(job, write=job.settings.out is not None)
+    with _interruptible() as interruption:
+        write = job.settings.out is not None
+        return simulation.simulate(job, write=write, interruption=interruption)
 
 
-def run(experiment: Path | str | None = None, *, data: object = None, **settings: Any) -> Result:
-    """Run an experiment on node processes. Nothing is kept unless `out` is given."""
+def run(
+    experiment: StrPath | None = None, *, data: object = None, **settings: Unpack[Keywords]
+) -> Result:
+    """Like `simulate`, but on node processes that talk over sockets.
+
+    A run that loses some nodes has the status "degraded"; one that fails raises ColmeError.
+    """
     job = _job(experiment, data, settings)
     keep = job.settings.out is not None
-    with tempfile.TemporaryDirectory(prefix="colme-") as scratch:
+    with (
+        _interruptible() as interruption,
+        tempfile.TemporaryDirectory(prefix="colme-") as scratch,
+        # The caller's thread may already run an event loop, as a notebook's does.
+        ThreadPoolExecutor(1, "colme-run") as thread,
+    ):
         if not keep:
             update = {"out": Path(scratch), "no_report": True}
             job = replace(job, settings=job.settings.model_copy(update=update))
-        result = uvloop.run(run_locally(job, listen=Address(), security=Security(new_token())))
+        running = run_locally(
+            job,
+            listen=Address(),
+            security=Security(new_token()),
+            interruption=interruption,
+            plugins=plugins_for(job.settings, Path(scratch)),
+        )
+        outcome = thread.submit(uvloop.run, running)
+        # A signal that lands on another thread is handled only once this one wakes.
+        while not wait([outcome], WATCH_SECONDS).done:
+            pass
+        result = outcome.result()
+    if result.status == "failed":
+        raise ColmeError(f"the run failed: {result.summary['error']}")
     return result if keep else replace(result, path=None)
+
+
+def _job(experiment: StrPath | None, data: object, settings: Keywords) -> Job:
+    given: dict[str, object] = dict(settings)
+    if isinstance(data, str | os.PathLike):
+        given["data"], data = Path(data), None
+    path = None if experiment is None else Path(experiment)
+    return prepare(load_options(Experiment, path, given, flags=False), data)
+
+
+class _Insistence(Interruption):
+    """A second Ctrl-C does not wait for the round to end."""
+
+    def __call__(self, caught: signal.Signals) -> None:
+        if self.caught == caught == signal.SIGINT:
+            raise KeyboardInterrupt
+        super().__call__(caught)
+
+
+@contextlib.contextmanager
+def _interruptible() -> Iterator[Interruption]:
+    """Let the run end in order, and then let the signal do what it would have done."""
+    interruption = _Insistence()
+    with on_signals(interruption):
+        yield interruption
+    if interruption.caught == signal.SIGINT:
+        raise KeyboardInterrupt
+    if interruption.caught:
+        signal.raise_signal(interruption.caught)

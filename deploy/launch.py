@@ -28,9 +28,16 @@ async def launch(
     listen: Address,
     security: Security,
     watch: Watch | None = None,
+    interruption: Interruption | None = None,
+    restarts: bool = False,
 ) -> Result:
-    """With no launcher, users start the nodes, and an unfinished run in --out carries on."""
-    interruption = Interruption()
+    """With no launcher, users start the nodes, and an unfinished run in --out carries on.
+
+    `restarts` says that the launcher brings back the nodes that the experiment crashes.
+    """
+    if not restarts:
+        job.settings.fault_plan.refuse_restarts()
+    interruption = interruption or Interruption()
     with on_signals(interruption):
         async with AsyncExitStack() as stack:
             serving = Coordinator.serving(job, listen, security, standalone=launcher is None)

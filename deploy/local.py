@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from colme.coordinator.result import Result
 from colme.coordinator.service import Coordinator
 from colme.deploy.launch import launch
 from colme.deploy.prepare import local_node_count, share_out
-from colme.deploy.watching import Watch
+from colme.deploy.watching import Interruption, Watch
 from colme.node.memory import check_memory
 from colme.protocol.address import Address
 from colme.protocol.errors import ColmeError, InputError
@@ -53,8 +53,15 @@ class LocalNode:
 
 
 async def run_locally(
-    job: Job, *, listen: Address, security: Security, watch: Watch | None = None
+    job: Job,
+    *,
+    listen: Address,
+    security: Security,
+    watch: Watch | None = None,
+    interruption: Interruption | None = None,
+    plugins: Sequence[str] = (),
 ) -> Result:
+    """Nodes load `plugins` besides those in the settings."""
     if job.settings.live:
         raise InputError("a live run's nodes bring their own samples; use colme coordinator --live")
     check_memory(job.settings, job.settings.agents)
@@ -62,7 +69,7 @@ async def run_locally(
 
     @contextlib.asynccontextmanager
     async def launcher(coordinator: Coordinator) -> AsyncIterator[None]:
-        nodes = _describe_nodes(coordinator, sizes, security)
+        nodes = _describe_nodes(coordinator, sizes, security, plugins)
         keepers = [asyncio.create_task(_keep(node, coordinator)) for node in nodes]
         try:
             yield
@@ -71,11 +78,13 @@ async def run_locally(
                 keeper.cancel()
             await asyncio.wait(keepers)
 
-    return await launch(job, launcher, listen=listen, security=security, watch=watch)
+    return await launch(
+        job, launcher, listen=listen, security=security, watch=watch, interruption=interruption
+    )
 
 
 def _describe_nodes(
-    coordinator: Coordinator, sizes: list[int], security: Security
+    coordinator: Coordinator, sizes: list[int], security: Security, plugins: Sequence[str]
 ) -> list[LocalNode]:
     logs = coordinator.out / LOG_FOLDER
     logs.mkdir(exist_ok=True)
@@ -86,7 +95,7 @@ def _describe_nodes(
     if security.token:
         environment[TOKEN_VARIABLE] = security.token
     shared = ["--coordinator", coordinator.url]
-    shared += [f"--plugin={plugin}" for plugin in coordinator.run.settings.plugin]
+    shared += [f"--plugin={plugin}" for plugin in (*coordinator.run.settings.plugin, *plugins)]
     for option in ("tls_cert", "tls_key", "tls_ca", "tls_name"):
         if value := getattr(security, option):
             shared.append(f"--{option.replace('_', '-')}={value}")

@@ -125,7 +125,7 @@ class Node:
 
     async def _work(self) -> None:
         while not await wait_for_event(self.started, SAVE_SECONDS):
-            await self.intake.stored()
+            self.intake.store()
         assert self.driver is not None
         await race(self.driver.run(), self._keep_books(self.driver))
 

@@ -45,7 +45,7 @@ class Samples:
             if self._known_deviation is None:
                 self.squares += step * (values - self.mean)
         else:
-            self._merge(agents, 1, values, 0.0)
+            self.merge(agents, 1, values, 0.0)
 
     def add_batch(self, agent: int, values: Floats) -> None:
         """Many samples for one agent, oldest first."""
@@ -54,11 +54,11 @@ class Samples:
         if unwatched > 0:
             bulk, values = values[:unwatched], values[unwatched:]
             mean = bulk[0] + (bulk - bulk[0]).mean(axis=0)
-            self._merge(agents, len(bulk), mean, ((bulk - mean) ** 2).sum(axis=0))
+            self.merge(agents, len(bulk), mean, ((bulk - mean) ** 2).sum(axis=0))
         for value in values:
             self.add(value[None], agents)
 
-    def _merge(self, agents: Ints, count: int, mean: Floats, squares: Floats | float) -> None:
+    def merge(self, agents: Ints, count: int, mean: Floats, squares: Floats | float) -> None:
         before = self.count[agents, None]
         step = mean - self.mean[agents]
         self.count, self.mean = self.count.copy(), self.mean.copy()

@@ -64,3 +64,25 @@ class NodeOptions(CoordinatorUrl):
     """A Python file or module that registers algorithms; may repeat."""
     patience: Annotated[Seconds, Field(gt=0)] = 3600.0
     """Seconds to keep trying for the coordinator, before the start and after the last round."""
+
+
+class StreamOptions(Options):
+    """Where a node's samples come from, and where its estimates go."""
+
+    input: Annotated[str, Field(min_length=1)] | None = None
+    """Samples for a live run, one a line: a growing file, - for standard input, or
+    mqtt://[USER@]HOST[:PORT]/TOPIC. POST /samples works with or without it."""
+    value_column: Texts = ()
+    """The column or JSON field of --input with the samples; repeat it for vectors. Default:
+    value, or the whole line."""
+    agent_column: str | None = None
+    """The column or JSON field of --input that names the agent. Default: agent, if it exists."""
+    decimal: Literal["auto", "point", "comma"] = "auto"
+    """The decimal mark in --input."""
+    mqtt_password_file: Path | None = None
+    """A file with the broker's password. Default: the variable COLME_MQTT_PASSWORD."""
+    mqtt_ca: Path | None = None
+    """The authority that signed the certificate of an mqtts:// broker (PEM)."""
+    output: Annotated[str, Field(min_length=1)] | None = None
+    """A file to append estimates to as JSON lines; - is standard output. Default: - in a live
+    run."""

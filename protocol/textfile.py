@@ -15,6 +15,7 @@ from colme.protocol.errors import InputError
 
 MAX_TEXT_CHARS = 16 * limits.MIB
 MAX_SHOWN_CHARS = 60
+OR_WINDOWS_1252 = "colme-windows-1252"
 
 MISSING = frozenset(
     {"", "-", "--", "–", "—", ".", "?", "na", "n/a", "n.a.", "#n/a", "<na>"}
@@ -39,7 +40,7 @@ def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
 
 
 # Falling back byte by byte needs one pass only, and reads files that two programs appended to.
-codecs.register_error("colme-windows-1252", _as_windows_1252)
+codecs.register_error(OR_WINDOWS_1252, _as_windows_1252)
 
 
 def quoted(text: object) -> str:
@@ -83,7 +84,7 @@ def as_text(file: io.BufferedReader) -> io.TextIOWrapper:
         return io.TextIOWrapper(cast(BinaryIO, file), encoding)
     if 0 in start:
         raise UnicodeError("binary data")
-    return io.TextIOWrapper(cast(BinaryIO, file), "utf-8-sig", "colme-windows-1252")
+    return io.TextIOWrapper(cast(BinaryIO, file), "utf-8-sig", OR_WINDOWS_1252)
 
 
 def read_text(path: Path) -> str:

@@ -10,14 +10,17 @@ import click
 import uvloop
 
 from colme.cli.options import flags_of, load, start_logging
+from colme.node.live.inputs import add_input
+from colme.node.live.output import add_output
 from colme.node.runtime import Node
-from colme.protocol.options import LogOptions, NodeOptions, SecurityOptions
+from colme.protocol.errors import InputError
+from colme.protocol.options import LogOptions, NodeOptions, SecurityOptions, StreamOptions
 from colme.protocol.resources import die_with_parent, prepare_process
 from colme.protocol.running import on_signals
 
 
 @click.command("node")
-@flags_of(NodeOptions, SecurityOptions, LogOptions, variables=True)
+@flags_of(NodeOptions, StreamOptions, SecurityOptions, LogOptions, variables=True)
 @click.option(
     "--stop-with-stdin",
     is_flag=True,
@@ -33,14 +36,21 @@ def command(stop_with_stdin: bool, **flags: Any) -> None:
     \b
       colme node --coordinator http://127.0.0.1:7400
       colme node --agents 500 --state state/node-1
+      read-sensor | colme node --name boiler-7 --input -
     """
     start_logging(flags)
     options, security = load(NodeOptions, flags), load(SecurityOptions, flags).security()
+    streams = load(StreamOptions, flags)
+    if stop_with_stdin and streams.input == "-":
+        raise InputError("--stop-with-stdin and --input - both need standard input; drop one")
+    node = Node(options, security)
+    add_input(node, streams)
+    add_output(node, streams.output)
     if stop_with_stdin:
         die_with_parent()
         threading.Thread(target=_exit_when_stdin_closes, daemon=True).start()
     prepare_process()
-    uvloop.run(_serve(Node(options, security)))
+    uvloop.run(_serve(node))
 
 
 async def _serve(node: Node) -> None:

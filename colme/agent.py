@@ -1,0 +1,166 @@
+"""A live agent inside the user's own asyncio program."""
+
+import asyncio
+import threading
+from dataclasses import replace
+from typing import Self
+
+from numpy.typing import ArrayLike
+
+from colme.keywords import StrPath
+from colme.node.live.estimates import Estimate, Value
+from colme.node.live.values import as_numbers
+from colme.node.runtime import Node
+from colme.protocol.errors import ColmeError, InputError
+from colme.protocol.loading import load_options
+from colme.protocol.options import NodeOptions, SecurityOptions
+
+
+class Agent:
+    """One agent of a live run, for as long as `async with` lasts.
+
+    The keywords are the flags of `colme node`, and `token` defaults to the variable COLME_TOKEN.
+    The agent takes samples while the coordinator is away. If it fails in the background, the error
+    comes from the next use of the agent, or else from the end of the block.
+    """
+
+    def __init__(
+        self,
+        coordinator: str | None = None,
+        *,
+        name: str | None = None,
+        state: StrPath | None = None,
+        listen: str | None = None,
+        advertise: str | None = None,
+        token: str | None = None,
+        tls_cert: StrPath | None = None,
+        tls_key: StrPath | None = None,
+        tls_ca: StrPath | None = None,
+        tls_name: str | None = None,
+        insecure: bool = False,
+    ) -> None:
+        place = _given(
+            coordinator=coordinator, name=name, state=state, listen=listen, advertise=advertise
+        )
+        guard = _given(
+            tls_cert=tls_cert, tls_key=tls_key, tls_ca=tls_ca, tls_name=tls_name, insecure=insecure
+        )
+        self._options = load_options(NodeOptions, None, place, flags=False)
+        self._security = load_options(SecurityOptions, None, guard, flags=False).security()
+        if token is not None:
+            if not (token.strip() and token.isascii() and token.strip().isprintable()):
+                raise InputError("token must be one line of ASCII")
+            self._security = replace(self._security, token=token.strip())
+        self._task: asyncio.Task[None] | None = None
+
+    async def __aenter__(self) -> Self:
+        if self._task and not self._task.done():
+            raise ColmeError("this agent is already running; make another Agent")
+        self._node = node = Node(self._options, self._security)
+        node.has_input = True
+        node.companions.append(self._follow_rounds)
+        self._thread = threading.current_thread()
+        self._next_round = asyncio.Event()
+        self._has_told = False
+        self._task = asyncio.create_task(node.run(), name="colme agent")
+        try:
+            await self._wait_for(node.settled)
+        except BaseException:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+            raise
+        return self
+
+    async def __aexit__(self, *raised: object) -> None:
+        assert self._task is not None
+        self._node.leave()
+        try:
+            await asyncio.wait([self._task])
+        finally:
+            self._task.cancel()
+        if not self._has_told:
+            self._raise_failure()
+
+    @property
+    def name(self) -> str:
+        return self._latest().agent
+
+    @property
+    def url(self) -> str:
+        """Where the agent answers `GET /estimate`, `POST /samples` and `/metrics`."""
+        return self._security.url(self._entered().address)
+
+    @property
+    def estimate(self) -> Value:
+        """A number, or a list with several coordinates; None while nothing is known."""
+        return self._latest().estimate
+
+    @property
+    def samples(self) -> int:
+        """How many of its own samples the agent remembers."""
+        return self._latest().samples
+
+    def observe(self, samples: ArrayLike) -> None:
+        """Take a sample or a batch, at once. A flat list is one sample in a run of vectors."""
+        intake = self._entered().intake
+        if threading.current_thread() is not self._thread:
+            raise ColmeError("from another thread, use loop.call_soon_threadsafe(agent.observe, x)")
+        self._check_running()
+        intake.take(0, as_numbers(samples))
+
+    async def save(self) -> None:
+        """Return once all observed samples are in `state`, and so survive a crash."""
+        intake = self._entered().intake
+        if self._options.state is None:
+            raise InputError("saving needs a folder; pass state= to the Agent")
+        intake.store()
+
+    async def next_estimate(self) -> Value:
+        """The estimate after the next round, which has seen every sample observed so far."""
+        self._entered()
+        await self._wait_for(self._next_round)
+        return self.estimate
+
+    def _latest(self) -> Estimate:
+        return self._entered().intake.estimates([0])[0]
+
+    def _entered(self) -> Node:
+        if self._task is None:
+            raise ColmeError("the agent is not running; use it as `async with Agent(...) as agent`")
+        self._raise_failure()
+        return self._node
+
+    def _raise_failure(self) -> None:
+        task = self._task
+        if task and task.done() and not task.cancelled() and (error := task.exception()):
+            self._has_told = True
+            raise error
+
+    def _check_running(self) -> None:
+        self._raise_failure()
+        if self._task and self._task.done():
+            raise ColmeError("the agent has ended: its run was stopped, or its block is over")
+
+    async def _wait_for(self, event: asyncio.Event) -> None:
+        assert self._task is not None
+        waiting = asyncio.create_task(event.wait())
+        try:
+            await asyncio.wait([waiting, self._task], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            waiting.cancel()
+        if not event.is_set():
+            self._check_running()
+
+    async def _follow_rounds(self) -> None:
+        def announce() -> None:
+            ended, self._next_round = self._next_round, asyncio.Event()
+            ended.set()
+
+        await self._node.started.wait()
+        assert self._node.driver is not None
+        self._node.driver.after_round.append(announce)
+        await asyncio.Future()
+
+
+def _given(**keywords: object) -> dict[str, object]:
+    return {name: value for name, value in keywords.items() if value is not None}

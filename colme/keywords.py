@@ -1,0 +1,56 @@
+"""An experiment's settings as typed keywords. docs/settings.md says what each means."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from typing import Literal, TypedDict
+
+StrPath = str | PathLike[str]
+
+
+class Keywords(TypedDict, total=False):
+    algorithm: str
+    agents: int
+    degree: int
+    depth: int
+    rounds: int
+    seed: int
+    epsilon: float
+    delta: float
+    sigma: float
+    estimate_sigma: bool
+    means: Iterable[float] | Iterable[Iterable[float]]
+    shares: Iterable[float]
+    spread: float
+    mean_distribution: str
+    noise: Literal["gaussian", "bernoulli", "uniform", "student-t"]
+    noise_df: float
+    change_round: int
+    change_share: float
+    agent_column: str
+    value_column: str | Sequence[str]
+    time_column: str
+    layout: Literal["auto", "long", "wide"]
+    decimal: Literal["auto", "point", "comma"]
+    date_order: Literal["auto", "day-first", "month-first"]
+    sheet: str
+    resample: bool
+    graph: StrPath
+    oracle: bool
+    test: Literal["paper", "joint"]
+    width: Literal["sub-gaussian", "fourth-moment"]
+    kurtosis: float
+    warmup: int
+    alpha: Literal["restart", "plain"] | float
+    weighting: Literal["simple", "soft", "aggressive"]
+    rewire: bool
+    drift: bool
+    plugin: str | Sequence[str]
+    interval: float
+    peer_timeout: float
+    grace: float
+    start_timeout: float
+    faults: Sequence[Mapping[str, object]]
+    nodes: int
+    out: StrPath
+    overwrite: bool
+    no_report: bool

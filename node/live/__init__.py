@@ -1,0 +1,1 @@
+"""Samples from outside a node, and its estimates back out."""

@@ -1,0 +1,56 @@
+"""What counts as samples, wherever they come from."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import ConfigDict, RootModel
+
+from colme.protocol import limits
+from colme.protocol.arrays import Floats
+from colme.protocol.errors import InputError
+
+MAX_BATCH_NUMBERS = 100_000
+FORMS = "give a number, a list of numbers, or a list of equally long lists"
+
+
+class Posted(RootModel[float | list[float] | list[list[float]]]):
+    """One sample or a batch. A flat list is a batch with one coordinate, and else one vector."""
+
+    model_config = ConfigDict(strict=True, defer_build=True)
+
+
+def as_numbers(given: Any) -> Floats:
+    """A number, a flat list or a table, with every value fit to be a sample."""
+    try:
+        array = np.asarray(given)
+        if array.dtype.kind not in "biufO" or array.ndim > 2:
+            raise ValueError
+        numbers: Floats = array.astype(np.float64)
+    except (ValueError, TypeError, OverflowError):
+        raise InputError(f"these are not samples; {FORMS}") from None
+    if numbers.ndim == 2 and not 0 < numbers.shape[1] <= limits.MAX_DIMENSIONS:
+        raise InputError(f"a sample has from 1 to {limits.MAX_DIMENSIONS} coordinates")
+    fit = np.abs(numbers) <= limits.MAX_SAMPLE
+    if not fit.all():
+        place = int(np.argmin(fit))
+        raise InputError(
+            f"number {place + 1} is {numbers.flat[place]:g}; samples must be finite and within "
+            f"±{limits.MAX_SAMPLE:g}, so leave missing ones out"
+        )
+    return numbers
+
+
+def readings(numbers: Floats) -> dict[int, Floats]:
+    """The numbers as rows of samples, for each count of coordinates that they could have."""
+    if numbers.ndim == 2:
+        return {numbers.shape[1]: numbers}
+    as_batch = {1: numbers.reshape(-1, 1)}
+    is_vector = 1 < numbers.size <= limits.MAX_DIMENSIONS
+    return as_batch | {numbers.size: numbers[None]} if is_vector else as_batch
+
+
+def wrong_width(width: int, dimensions: int) -> InputError:
+    return InputError(
+        f"a sample of this run has {dimensions} coordinate(s), not {width}; "
+        "the coordinator's --dimensions sets that"
+    )
