@@ -102,6 +102,9 @@ def build_job(experiment: Experiment, traits: Traits, streams: Streams | None = 
     if experiment.graph:
         names, edges = load_edges(experiment.graph, names)
     settings = _fill_in(experiment, algorithm, traits, names, edges, streams)
+    settings.fault_plan.check(settings.peer_timeout)
+    if not settings.live:
+        settings.fault_plan.check_nodes(settings.nodes or settings.agents)
     population = None if replay or settings.live else Population(settings)
 
     directed_links = settings.agents * settings.degree if edges is None else 2 * len(edges)

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import itertools
+import logging
 import os
 import sys
 from collections.abc import AsyncIterator, Sequence
@@ -15,11 +17,16 @@ from colme.deploy.launch import launch
 from colme.deploy.prepare import local_node_count, share_out
 from colme.deploy.watching import Interruption, Watch
 from colme.node.memory import check_memory
+from colme.node.state import discard_state
 from colme.protocol.address import Address
 from colme.protocol.errors import ColmeError, InputError
+from colme.protocol.faults import CRASH_STATUS
 from colme.protocol.security import TOKEN_VARIABLE, Security
 
+log = logging.getLogger(__name__)
+
 LOG_FOLDER = "logs"
+STATE_FOLDER = "state"
 EXIT_SECONDS = 1.0
 LAST_WORDS_BYTES = 1000
 
@@ -34,13 +41,13 @@ class LocalNode:
     async def start(self) -> asyncio.subprocess.Process:
         """Its own session keeps Ctrl-C from it, and the pipe's end ends it if we die."""
         try:
-            with self.log_path.open("ab") as log:
+            with self.log_path.open("ab") as output:
                 return await asyncio.create_subprocess_exec(
                     *(sys.executable, "-P", "-m", "colme", "node", "--stop-with-stdin"),
                     *("--name", self.name, *self.arguments),
                     stdin=asyncio.subprocess.PIPE,
-                    stdout=log,
-                    stderr=log,
+                    stdout=output,
+                    stderr=output,
                     env=self.environment,
                     start_new_session=True,
                 )
@@ -66,11 +73,15 @@ async def run_locally(
         raise InputError("a live run's nodes bring their own samples; use colme coordinator --live")
     check_memory(job.settings, job.settings.agents)
     sizes = share_out(job.settings.agents, local_node_count(job.settings))
+    job.settings.fault_plan.check_nodes(len(sizes))
 
     @contextlib.asynccontextmanager
     async def launcher(coordinator: Coordinator) -> AsyncIterator[None]:
         nodes = _describe_nodes(coordinator, sizes, security, plugins)
-        keepers = [asyncio.create_task(_keep(node, coordinator)) for node in nodes]
+        keepers = [
+            asyncio.create_task(_keep(number, node, coordinator))
+            for number, node in enumerate(nodes)
+        ]
         try:
             yield
         finally:
@@ -79,7 +90,13 @@ async def run_locally(
             await asyncio.wait(keepers)
 
     return await launch(
-        job, launcher, listen=listen, security=security, watch=watch, interruption=interruption
+        job,
+        launcher,
+        listen=listen,
+        security=security,
+        watch=watch,
+        interruption=interruption,
+        restarts=True,
     )
 
 
@@ -99,24 +116,36 @@ def _describe_nodes(
     for option in ("tls_cert", "tls_key", "tls_ca", "tls_name"):
         if value := getattr(security, option):
             shared.append(f"--{option.replace('_', '-')}={value}")
-    return [
-        LocalNode(
-            f"node-{n}", [*shared, "--agents", str(size)], environment, logs / f"node-{n}.log"
-        )
-        for n, size in enumerate(sizes)
-    ]
+    nodes = []
+    for number, size in enumerate(sizes):
+        name, arguments = f"node-{number}", [*shared, "--agents", str(size)]
+        crash = coordinator.run.settings.fault_plan.crash(number, 1)
+        if crash and crash.restart_after is not None:
+            state = coordinator.out / STATE_FOLDER / name
+            discard_state(state)
+            arguments.append(f"--state={state}")
+        nodes.append(LocalNode(name, arguments, environment, logs / f"{name}.log"))
+    return nodes
 
 
-async def _keep(node: LocalNode, coordinator: Coordinator) -> None:
-    try:
-        process = await node.start()
-    except ColmeError as error:
-        coordinator.node_exited(node.name, None, str(error))
-        return
-    try:
-        coordinator.node_exited(node.name, await process.wait(), node.last_words())
-    finally:
-        await _end(process, patient=coordinator.run.state in ("complete", "degraded"))
+async def _keep(number: int, node: LocalNode, coordinator: Coordinator) -> None:
+    """Run the node, and again after each crash that the experiment wants undone."""
+    for incarnation in itertools.count(1):
+        try:
+            process = await node.start()
+        except ColmeError as error:
+            coordinator.node_exited(node.name, None, str(error))
+            return
+        try:
+            status = await process.wait()
+        finally:
+            await _end(process, patient=coordinator.run.state in ("complete", "degraded"))
+        crash = coordinator.run.settings.fault_plan.crash(number, incarnation)
+        if status != CRASH_STATUS or crash is None or crash.restart_after is None:
+            coordinator.node_exited(node.name, status, node.last_words())
+            return
+        log.info("node %s crashed as planned; restart in %g s", node.name, crash.restart_after)
+        await asyncio.sleep(crash.restart_after)
 
 
 async def _end(process: asyncio.subprocess.Process, *, patient: bool) -> None:

@@ -149,6 +149,12 @@ class State:
             self._db.execute("DELETE FROM backlog")
 
 
+def discard_state(folder: Path) -> None:
+    """Remove what an earlier run's node left, and nothing else."""
+    for name in (STATE_FILE, f"{STATE_FILE}-journal"):
+        (folder / name).unlink(missing_ok=True)
+
+
 def pack_checkpoint(checkpoint: Checkpoint) -> bytes:
     buffer = io.BytesIO()
     arrays = {

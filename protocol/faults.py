@@ -145,7 +145,9 @@ class FaultPlan:
                 raise self._error(index, problem)
             if count == 1 and not isinstance(fault, Crash):
                 raise self._error(index, "happens between nodes; use --nodes 2 or more")
-            struck = len(set(fault.nodes or ())) or int(self.draw(index) + count * (fault.share or 1))
+            struck = len(set(fault.nodes or ())) or int(
+                self.draw(index) + count * (fault.share or 1)
+            )
             if not struck:
                 raise self._error(index, f"strikes none of {count} nodes; raise its share")
             if struck == count and isinstance(fault, Partition):
