@@ -75,7 +75,7 @@ class Experiment(Options):
     """The seed of the graph and the samples."""
     epsilon: Positive = 0.1
     """An estimate further than this from the true mean counts as wrong."""
-    delta: Share = 0.1
+    delta: Annotated[Share, Field(ge=1e-100)] = 0.1
     """The accepted chance of cutting any link between equal means."""
     sigma: Positive | None = None
     """The noise's standard deviation. Default: 2, or estimated with --data or --live."""
