@@ -1,6 +1,6 @@
 """The K agents that a node hosts: samples and frames in, estimates and frames out. No I/O."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -53,6 +53,7 @@ class Agents:
         fields = self.algorithm.fields()
         self.mailbox = Mailbox(self._node, self.ids, self.links, self._layout, fields)
         self._judge = Judge(settings, self.test, self.links, self.mailbox, self.events)
+        self._surveyed_layout = -1
         self._rewirer = None
         if settings.rewire:
             self._rewirer = Rewirer(settings, self.ids, self.links, self._judge)
@@ -106,8 +107,8 @@ class Agents:
         if self.links.revision != self._surveyed:
             self._survey_hosts()
 
-    def frames(self) -> Iterator[tuple[int, Frame]]:
-        """What the last round sends to each node."""
+    def frames(self) -> list[tuple[int, bytes]]:
+        """What the last round sends to each node, encoded."""
         return self.mailbox.routes.frames(self.round, self.mailbox.outbox, self.linked_hosts)
 
     def reset(self, agents: Bools) -> None:
@@ -129,21 +130,19 @@ class Agents:
     def _survey_hosts(self) -> None:
         links = self.links
         self._surveyed = links.revision
-        remote = links.host != self._node
-
-        def hosts(chosen: Bools) -> set[int]:
-            others = links.host[remote & chosen]
-            return {*np.flatnonzero(np.bincount(others)).tolist(), *self._broadcast} - {self._node}
-
+        if links.layout != self._surveyed_layout:
+            self._surveyed_layout = links.layout
+            hosts = set(np.unique(links.host).tolist()) - {self._node}
+            self._rows_by_host = {host: np.flatnonzero(links.host == host) for host in hosts}
+        states = {host: links.state.take(rows) for host, rows in self._rows_by_host.items()}
         # With drift a cut link can come back, so its two nodes must stay in step.
         may_return = self.settings.drift and not self.settings.live and not self._rewirer
-        self.linked_hosts = hosts(remote if may_return else links.state != CUT)
+        linked = {host for host, state in states.items() if may_return or (state != CUT).any()}
+        self.linked_hosts = linked | self._broadcast - {self._node}
         """The nodes that get a frame in each round, and are waited for."""
-        self.trial_hosts = (
-            self.linked_hosts - hosts((links.state != CUT) & (links.state != TRIAL))
-            if self._rewirer
-            else set()
-        )
+        self.trial_hosts = {
+            host for host in linked if self._rewirer and np.isin(states[host], (CUT, TRIAL)).all()
+        }
 
     @property
     def contacts_key(self) -> tuple[int, int]:

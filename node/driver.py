@@ -36,6 +36,9 @@ class Driver:
         self._security = security
         self._address_on = address_on
         self._channels: dict[Connection, Channel] = {}
+        self._arrivals: list[tuple[Connection, bytes]] = []
+        # An injected delay starts when a message arrives.
+        self._is_eager = bool(engine.settings.faults)
         self._sleep: asyncio.Future[None] | None = None
         self.ended = asyncio.Event()
         self.done = asyncio.Event()
@@ -67,7 +70,7 @@ class Driver:
     async def _advance(self, tasks: asyncio.TaskGroup) -> None:
         engine, peers = self.engine, self._peers
         before = engine.agents.round
-        engine.advance(monotonic())
+        engine.advance(self._take_arrivals())
         output, peers.output = peers.output, []
         for connection, data in output:
             channel = self._channels.get(connection)
@@ -87,9 +90,17 @@ class Driver:
             if engine.is_done:
                 self.done.set()
 
+    def _take_arrivals(self) -> float:
+        """A round's messages cost far less handled together than each on a cold cache."""
+        now, received = monotonic(), self._peers.received
+        for connection, data in self._arrivals:
+            received(connection, data, now)
+        self._arrivals.clear()
+        return now
+
     async def _rest(self) -> None:
         delay = min(self.engine.wake_at, self._peers.release_at) - monotonic()
-        if delay <= 0 or self._peers.output:
+        if delay <= 0 or self._peers.output or self._arrivals:
             await asyncio.sleep(0)
             return
         loop = asyncio.get_running_loop()
@@ -115,7 +126,7 @@ class Driver:
             hello = await _receive_hello(channel)
             if hello.node != host:
                 raise RefusedError("another node answers there")
-            connection = self._peers.opened(hello, monotonic(), dialed=True)
+            connection = self._peers.opened(hello, self._take_arrivals(), dialed=True)
         except (*RETRYABLE, RefusedError) as error:
             log.debug("cannot link to %s: %s", address, describe(error))
             self._peers.dial_failed(host, describe(error), monotonic())
@@ -129,22 +140,23 @@ class Driver:
         hello = await _receive_hello(channel)
         self._peers.admit(hello)
         await channel.send_message(self._peers.hello(self._address_on(channel)))
-        await self._read(self._peers.opened(hello, monotonic(), dialed=False), channel)
+        await self._read(self._peers.opened(hello, self._take_arrivals(), dialed=False), channel)
 
     async def _read(self, connection: Connection, channel: Channel) -> None:
-        peers = self._peers
+        peers, arrivals = self._peers, self._arrivals
         self._channels[connection] = channel
         self.wake()
         try:
             while connection.is_open:
-                peers.received(connection, await channel.receive(), monotonic())
-                if not peers.awaited or peers.release_at != math.inf:
+                arrivals.append((connection, await channel.receive()))
+                if len(arrivals) >= len(peers.awaited) or self._is_eager:
                     self.wake()
         except ProtocolError as error:
+            now = self._take_arrivals()
             if connection.is_open:
-                peers.reject(connection.hello.node, error, monotonic())
+                peers.reject(connection.host, error, now)
         except OSError as error:
-            peers.closed(connection, str(error), monotonic())
+            peers.closed(connection, str(error), self._take_arrivals())
         finally:
             del self._channels[connection]
             self.wake()

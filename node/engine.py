@@ -88,17 +88,19 @@ class Engine:
             self._run(self.agents.round + 1, frames, now)
 
     def _lockstep_frames(self) -> dict[int, Frame]:
-        completed, frames = self.agents.round, {}
+        completed, by_host, frames = self.agents.round, self.peers.by_host, {}
         for host in self.agents.linked_hosts:
-            peer = self.peers.by_host[host]
-            frame = peer.first_frame_from(completed)
-            if frame is None:
+            queue = by_host[host].frames
+            while queue and (round_number := queue[0].round) < completed:
+                queue.popleft()
+            if not queue:
                 continue
-            if frame.round == completed:
-                frames[host] = frame
-            elif frame.round > max(completed + 1, self._catch_up_to):
-                log.info("catching up with peer %s, at round %d", peer.info.name, frame.round)
-                self._catch_up_to = frame.round
+            if round_number == completed:
+                frames[host] = queue[0]
+            elif round_number > max(completed + 1, self._catch_up_to):
+                name = by_host[host].info.name
+                log.info("catching up with peer %s, at round %d", name, round_number)
+                self._catch_up_to = round_number
         return frames
 
     def _newest_frames(self, now: float) -> tuple[int, dict[int, Frame]]:
@@ -134,8 +136,7 @@ class Engine:
             self.end("finished", now)
             return
         if round_number >= self._catch_up_to and agents.linked_hosts:
-            for host, frame in agents.frames():
-                peers.send_frame(host, frame, now)
+            peers.send_frames(round_number, agents.frames(), now)
         if agents.linked_hosts is not linked_before:
             for host in linked_before - agents.linked_hosts:
                 if host in peers.by_host:

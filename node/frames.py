@@ -12,7 +12,7 @@ from colme.protocol.peer import Frame
 from colme.protocol.settings import Settings
 
 SUMMARY = "summary"
-BOUND_ROWS = 1024
+BOUND_VALUES = 16_384
 
 
 class BadFrameError(ProtocolError):
@@ -64,25 +64,24 @@ class Column:
         self.dtype = np.dtype(field.dtype)
         self.row_bytes = field.width * self.dtype.itemsize
         self._blank_row = bytes(self.row_bytes)
+        rows = max(1, BOUND_VALUES // field.width)
         self._low, self._high = (
-            np.tile(np.broadcast_to(bound, field.width), BOUND_ROWS).astype(np.float64)
+            np.tile(np.broadcast_to(bound, field.width), rows).astype(np.float64)
             for bound in (field.low, field.high)
         )
 
-    def board(self, own: Array, received: Sequence[bytes]) -> Array:
-        """A row of zeros for links that are not heard, then our rows, then the peers'."""
-        data = b"".join((self._blank_row, own.data, *received))
-        return np.frombuffer(data, self.dtype).reshape(-1, self.width)
+    def board(self, own: Array, received: Sequence[bytes]) -> tuple[Array, bool]:
+        """A row of zeros for links not heard, our rows and the peers'; and whether they may be."""
+        values = np.frombuffer(b"".join((self._blank_row, own.data, *received)), self.dtype)
+        return values.reshape(-1, self.width), self.is_lawful(values[self.width + own.size :])
 
-    def is_lawful(self, rows: Array) -> bool:
+    def is_lawful(self, values: Array) -> bool:
         """NaN fails both comparisons."""
-        values = rows.reshape(-1)
-        for start in range(0, len(values), len(self._low)):
-            part = values[start : start + len(self._low)]
-            size = len(part)
-            if np.count_nonzero((part >= self._low[:size]) & (part <= self._high[:size])) < size:
-                return False
-        return True
+        size, block = len(values), len(self._low)
+        if size > block:
+            return all(self.is_lawful(values[at : at + block]) for at in range(0, size, block))
+        within = (values >= self._low[:size]) & (values <= self._high[:size])
+        return 0 not in within.tobytes()
 
 
 def check_shape(host: int, frame: Frame, columns: Sequence[Column]) -> None:

@@ -10,6 +10,8 @@ from colme.node.mailbox import Mailbox
 from colme.protocol.arrays import Bools, Floats, Ints
 from colme.protocol.settings import Settings
 
+# A small node can often see at a glance that nothing is to be cut.
+FEW_ROWS = 40
 QUIET_RATIO = 2.0
 # A lower bar for speaking again, because each change restarts the neighbours' consensus.
 SPEAKING_RATIO = 1.8
@@ -38,6 +40,8 @@ class Judge:
 
     def cut(self, round_number: int) -> None:
         mailbox = self._mailbox
+        if len(mailbox.summary_rows) <= FEW_ROWS and self._test.all_agree(mailbox.summary_rows[1:]):
+            return
         records = mailbox.routes.records
         penalty: Floats | float = 0.0
         if self._settings.rewire and self._settings.test == "joint":

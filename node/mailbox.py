@@ -85,19 +85,21 @@ class Mailbox:
 
     def open(self, frames: Mapping[int, Frame]) -> None:
         """Lay out the boards. Raises BadFrameError before any agent has changed."""
-        layout: list[object] = [
-            (host, frame.agents, frame.links, *map(len, frame.columns))
-            for host, frame in frames.items()
-        ]
+        layout: list[object] = list(frames)
+        received: list[bytes] = []
+        for frame in frames.values():
+            layout += frame.agents, frame.links, len(received)
+            received += frame.columns
+        layout += map(len, received)
         if layout != self._frame_layout:
             for host, frame in frames.items():
                 check_shape(host, frame, self.columns)
             self._frame_layout, self._resolved = layout, False
         self._frames = frames
         self._boards: dict[str, Array] = {}
-        for place, (column, own) in enumerate(zip(self.columns, self.outbox, strict=True)):
-            board = column.board(own, [frame.columns[place] for frame in frames.values()])
-            if frames and not column.is_lawful(board[1 + len(own) :]):
+        for place, column in enumerate(self.columns):
+            board, lawful = column.board(self.outbox[place], received[place :: len(self.columns)])
+            if not lawful:
                 check_values(frames, self.columns)
             self._boards[column.name] = board
         self.summary_rows: Floats = self._boards[SUMMARY]

@@ -8,14 +8,20 @@ from colme.protocol.control import Health, NodeInfo
 from colme.protocol.errors import ProtocolError
 from colme.protocol.peer import Frame, Heartbeat, Hello
 
+# A suspect is still waited for.
+PRESENT = ("alive", "suspect")
 
-@dataclass(eq=False)
+
+@dataclass(eq=False, slots=True)
 class Connection:
     """One completed handshake. The caller of the engine ties it to a socket."""
 
     hello: Hello
     dialed: bool
     """Whether this node opened it."""
+    last_round: int
+    """Of the run."""
+    host: int = field(init=False)
     reached: int = field(init=False)
     """The latest round that the peer has told of here."""
     last_frame_round: int = field(init=False)
@@ -28,11 +34,13 @@ class Connection:
     """An experiment's partition has swallowed a message of it."""
 
     def __post_init__(self) -> None:
-        self.reached = self.hello.round
+        self.host, self.reached = self.hello.node, self.hello.round
         # A handshake repeats the last two frames.
         self.last_frame_round = max(0, self.hello.round - 2)
 
     def check_frame(self, round_number: int) -> None:
+        if round_number > self.last_round:
+            raise ProtocolError(f"round {round_number} is past the end of the run")
         if not self.last_frame_round < round_number <= self.reached + 1:
             raise ProtocolError(
                 f"round {round_number} contradicts the handshake and frames so far, which allow "
@@ -44,13 +52,15 @@ class Connection:
 
     def check_heartbeat(self, heartbeat: Heartbeat) -> bool:
         """Whether it shows that the peer reads what we send, as a live one does."""
+        if heartbeat.round > self.last_round:
+            raise ProtocolError(f"round {heartbeat.round} is past the end of the run")
         self.last_frame_round = max(self.last_frame_round, heartbeat.round)
         self.reached = max(self.reached, heartbeat.round)
         reads, self.echoed = heartbeat.seen > self.echoed, max(self.echoed, heartbeat.seen)
         return reads
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Peer:
     info: NodeInfo
     heard_at: float
@@ -69,14 +79,7 @@ class Peer:
 
     @property
     def is_present(self) -> bool:
-        """A suspect is still waited for."""
-        return self.health in ("alive", "suspect")
-
-    def first_frame_from(self, round_number: int) -> Frame | None:
-        frames = self.frames
-        while frames and frames[0].round < round_number:
-            frames.popleft()
-        return frames[0] if frames else None
+        return self.health in PRESENT
 
     def forget_frames(self) -> None:
         self.frames.clear()

@@ -7,10 +7,9 @@ import logging
 import math
 import random
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from colme.node.agents import Agents
-from colme.node.peer import Connection, Peer
+from colme.node.peer import PRESENT, Connection, Peer
 from colme.protocol import limits
 from colme.protocol.arrays import ID, Ints, from_column, to_column
 from colme.protocol.client import backoff_seconds
@@ -27,16 +26,16 @@ CHECKS_PER_TIMEOUT = 10
 HEARTBEATS_PER_TIMEOUT = 5
 
 
-class Output(NamedTuple):
-    connection: Connection
-    data: bytes | None
-    """None asks to abort the connection."""
+Output = tuple[Connection, bytes | None]
+"""What to send; None asks to abort the connection."""
 
 
 class Peers:
     def __init__(self, agents: Agents, assignment: Assignment, now: float) -> None:
         self._agents = agents
         self._settings = agents.settings
+        self._live = self._settings.live
+        self._last_round = self._settings.rounds or limits.MAX_ROUNDS
         self._assignment = assignment
         self.incarnation = assignment.incarnation
         self._rng = random.Random(f"{self._settings.seed}/{assignment.node}")
@@ -89,7 +88,7 @@ class Peers:
         self.awaited = {
             host
             for host in self._agents.linked_hosts
-            if by_host[host].progress < completed and by_host[host].is_present
+            if (peer := by_host[host]).progress < completed and peer.health in PRESENT
         }
 
     def hello(self, address: str) -> Hello:
@@ -110,13 +109,13 @@ class Peers:
             raise RefusedError(f"node {hello.node} is no neighbour of {self._assignment.node}")
         if hello.incarnation < peer.info.incarnation:
             raise RefusedError(f"a newer process has taken the name {peer.info.name}")
-        if hello.round > (self._settings.rounds or limits.MAX_ROUNDS):
+        if hello.round > self._last_round:
             raise RefusedError(f"round {hello.round} is past the end of the run")
         return peer
 
     def opened(self, hello: Hello, now: float, *, dialed: bool) -> Connection:
         """Both hellos have been exchanged."""
-        peer, connection = self.admit(hello), Connection(hello, dialed)
+        peer, connection = self.admit(hello), Connection(hello, dialed, self._last_round)
         peer.dialing &= not dialed
         preferred = self._assignment.node < hello.node
         if hello.incarnation > peer.info.incarnation:
@@ -137,7 +136,7 @@ class Peers:
                 self._send_frame(connection, round_number, data)
         self.send_heartbeat(peer, now)
         if self._leaving:
-            self.output.append(Output(connection, encode(Goodbye())))
+            self.output.append((connection, encode(Goodbye())))
         self.expect_round()
         return connection
 
@@ -167,7 +166,7 @@ class Peers:
     def received(self, connection: Connection, data: bytes, now: float) -> None:
         if not connection.is_open:
             return
-        host = connection.hello.node
+        host = connection.host
         peer = self.by_host[host]
         connection.read += 1
         try:
@@ -187,18 +186,18 @@ class Peers:
             self.awaited.discard(host)
 
     def _on_frame(self, peer: Peer, connection: Connection, frame: Frame, now: float) -> None:
-        connection.check_frame(frame.round)
-        self._check_within_run(frame.round)
+        round_number = frame.round
+        connection.check_frame(round_number)
         peer.heard_at, peer.health = now, "alive"
-        if self._settings.live:
-            self._agents.mailbox.check(peer.info.node, frame)
-        elif frame.round <= peer.progress:
+        if self._live:
+            self._agents.mailbox.check(connection.host, frame)
+        elif round_number <= peer.progress:
             return
-        peer.progress = frame.round
+        peer.progress = round_number
         self._keep_frame(peer, frame, now)
 
     def _keep_frame(self, peer: Peer, frame: Frame, now: float) -> None:
-        if self._settings.live:
+        if self._live:
             peer.frames.clear()
         peer.frames.append(frame)
         peer.frame_at = now
@@ -206,7 +205,6 @@ class Peers:
     def _on_heartbeat(
         self, peer: Peer, connection: Connection, beat: Heartbeat, now: float
     ) -> None:
-        self._check_within_run(beat.round)
         if connection.check_heartbeat(beat):
             peer.heard_at, peer.health = now, "alive"
             # Only a connection that lasts ends the backoff.
@@ -219,23 +217,20 @@ class Peers:
         if self._agents.links.hear(host, after_round, changes) > limits.MAX_QUEUED_CHANGES:
             raise ProtocolError(f"over {limits.MAX_QUEUED_CHANGES} announcements are waiting")
 
-    def _check_within_run(self, round_number: int) -> None:
-        if self._settings.rounds and round_number > self._settings.rounds:
-            raise ProtocolError(f"round {round_number} is past the end of the run")
-
-    def send_frame(self, host: int, frame: Frame, now: float) -> None:
-        peer, data = self.by_host[host], encode(frame)
-        peer.sent_frames.append((frame.round, data))
-        if peer.connection:
-            self._send_frame(peer.connection, frame.round, data)
-            peer.sent_at = now
+    def send_frames(self, round_number: int, frames: list[tuple[int, bytes]], now: float) -> None:
+        for host, data in frames:
+            peer = self.by_host[host]
+            peer.sent_frames.append((round_number, data))
+            if peer.connection is not None:
+                self._send_frame(peer.connection, round_number, data)
+                peer.sent_at = now
 
     def _send_frame(self, connection: Connection, round_number: int, data: bytes) -> None:
         if round_number > connection.told_round + 1:
             skipped = Heartbeat(round=round_number - 1, seen=connection.read)
-            self.output.append(Output(connection, encode(skipped)))
+            self.output.append((connection, encode(skipped)))
         connection.told_round = round_number
-        self.output.append(Output(connection, data))
+        self.output.append((connection, data))
         self.messages += 1
         self.sent_bytes += len(data)
 
@@ -243,14 +238,14 @@ class Peers:
         peer = self.by_host.get(host)
         if peer and peer.connection and len(changes):
             data = encode(LinkChanges(round=after_round, links=to_column(changes, ID)))
-            self.output.append(Output(peer.connection, data))
+            self.output.append((peer.connection, data))
             self.sent_bytes += len(data)
 
     def send_heartbeat(self, peer: Peer, now: float) -> None:
         if connection := peer.connection:
             connection.told_round, peer.sent_at = self._agents.round, now
             beat = Heartbeat(round=self._agents.round, seen=connection.read)
-            self.output.append(Output(connection, encode(beat)))
+            self.output.append((connection, encode(beat)))
 
     def say_goodbye(self, now: float) -> None:
         """Each peer answers by closing, which shows that our last frames arrived."""
@@ -258,7 +253,7 @@ class Peers:
         for peer in self.by_host.values():
             if peer.connection:
                 self.send_heartbeat(peer, now)
-                self.output.append(Output(peer.connection, encode(Goodbye())))
+                self.output.append((peer.connection, encode(Goodbye())))
 
     @property
     def any_connected(self) -> bool:
@@ -324,4 +319,4 @@ class Peers:
 
     def _abort(self, connection: Connection) -> None:
         connection.is_open = False
-        self.output.append(Output(connection, None))
+        self.output.append((connection, None))

@@ -32,6 +32,7 @@ class Recorder:
         self._differs_key: object = None
         self._link_key: object = None
         self.lost_links = 0
+        self._change_round = self._settings.change_round or math.inf
         self._changed = False
         self.first_wrong_links = int(np.count_nonzero(self._live() & self._differs()))
         if agents.hears_everyone:
@@ -44,7 +45,7 @@ class Recorder:
             self._seal()
             self._first_round = round_number
         self._next_round = round_number + 1
-        self._changed = round_number >= (self._settings.change_round or math.inf)
+        self._changed = round_number >= self._change_round
         if agents.hears_everyone or self._link_key != (agents.links.revision, self._changed):
             self._link_key = (agents.links.revision, self._changed)
             self._link_counts = self._count_links()

@@ -1,8 +1,9 @@
 """Which rows of the outbox go to which node."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from operator import getitem
 
+import msgpack
 import numpy as np
 
 from colme.node.frames import Column
@@ -14,11 +15,8 @@ from colme.protocol.peer import Frame
 SWEEP_SHARE = 0.08
 
 
-class Route(NamedTuple):
-    agents: bytes
-    links: bytes
-    agent_rows: slice
-    link_rows: slice
+Route = tuple[dict[str, object], list[slice]]
+"""A frame to fill in, and its bytes of each column."""
 
 
 class Routes:
@@ -36,6 +34,7 @@ class Routes:
         self.host: Ints = links.host[self.records]
         self.keys: Ints = links.keys[self.records]
         self.reverse_keys = pair_keys(self.peer, links.agent[self.records])
+        self._pack = msgpack.Packer().pack
         self._cells: dict[int, Ints] = {}
 
         per_link = any(column.per_link for column in columns)
@@ -50,15 +49,25 @@ class Routes:
             rows = self.by_host.get(host, order[:0])
             senders = np.arange(len(ids)) if host in broadcast else np.unique(self.owner[rows])
             rows = rows if per_link else rows[:0]
-            self._routes[host] = Route(
-                to_column(ids[senders], ID),
-                to_column(np.stack((ids[self.owner[rows]], self.peer[rows]), axis=1), ID),
-                slice(agents_so_far, agents_so_far := agents_so_far + len(senders)),
-                slice(links_so_far, links_so_far := links_so_far + len(rows)),
-            )
+            pairs = np.stack((ids[self.owner[rows]], self.peer[rows]), axis=1)
+            self._routes[host] = self._route(ids[senders], pairs, agents_so_far, links_so_far)
+            agents_so_far += len(senders)
+            links_so_far += len(rows)
             agent_rows.append(senders)
             link_rows.append(rows)
-        self._agent_rows, self._link_rows = np.concatenate(agent_rows), np.concatenate(link_rows)
+        orders = np.concatenate(agent_rows), np.concatenate(link_rows)
+        self._orders = [orders[column.per_link] for column in columns]
+        self._no_route = self._route(ids[:0], ids[:0], 0, 0)
+
+    def _route(self, senders: Ints, pairs: Ints, first_agent: int, first_link: int) -> Route:
+        frame = Frame(
+            round=0, agents=to_column(senders, ID), links=to_column(pairs, ID), columns=[]
+        )
+        spans = []
+        for column in self._columns:
+            first, rows = (first_link, pairs) if column.per_link else (first_agent, senders)
+            spans.append(slice(first * column.row_bytes, (first + len(rows)) * column.row_bytes))
+        return dict(frame), spans
 
     def is_stale(self, links: Links) -> bool:
         if links.layout != self._layout:
@@ -67,18 +76,19 @@ class Routes:
 
     def frames(
         self, round_number: int, outbox: Sequence[Array], hosts: set[int]
-    ) -> Iterator[tuple[int, Frame]]:
-        ordered = [
-            (rows.take(self._link_rows if column.per_link else self._agent_rows, axis=0), column)
-            for rows, column in zip(outbox, self._columns, strict=True)
+    ) -> list[tuple[int, bytes]]:
+        """Encoded straight from the arrays: what we made ourselves needs no validation."""
+        columns = [
+            rows.take(order, axis=0).data.cast("B") if len(order) else b""
+            for rows, order in zip(outbox, self._orders, strict=True)
         ]
+        encoded = []
         for host in hosts:
-            agents, links, agent_rows, link_rows = self._routes.get(host, NO_ROUTE)
-            parts = [
-                rows[link_rows if column.per_link else agent_rows].tobytes()
-                for rows, column in ordered
-            ]
-            yield host, Frame(round=round_number, agents=agents, links=links, columns=parts)
+            frame, spans = self._routes.get(host, self._no_route)
+            frame["round"] = round_number
+            frame["columns"] = [*map(getitem, columns, spans)]
+            encoded.append((host, self._pack(frame)))
+        return encoded
 
     def total(self, values: Floats) -> Floats:
         """Adds in order of peer, one by one, so every placement rounds alike."""
@@ -88,6 +98,3 @@ class Routes:
             cells = self._cells[width] = (self.owner[:, None] * width + np.arange(width)).ravel()
         sums = np.bincount(cells, values.reshape(-1), self._hosted * width)
         return sums.reshape(-1, width).astype(np.float64, copy=False)
-
-
-NO_ROUTE = Route(b"", b"", slice(0), slice(0))

@@ -13,6 +13,7 @@ from colme.protocol.errors import ProtocolError
 # msgpack never uses this byte, so it can announce a message that comes in chunks.
 CHUNKED = b"\xc1"
 SIZE_BYTES = 4
+BINARY = WSMsgType.BINARY
 NEVER_PAUSE_BYTES = 2**31 - 1
 
 
@@ -39,8 +40,6 @@ class Channel:
         if size * limits.MAX_UNSENT_MESSAGES > self._unsent_limit:
             self._unsent_limit = size * limits.MAX_UNSENT_MESSAGES
         try:
-            if self._transport.is_closing():
-                return
             if self._transport.get_write_buffer_size() > self._unsent_limit:
                 self.abort(f"it stopped reading, with over {self._unsent_limit} bytes unsent")
             elif size <= limits.MAX_FRAME_BYTES:
@@ -58,7 +57,7 @@ class Channel:
     async def receive(self) -> bytes:
         """The next message. Raises ConnectionError or ProtocolError."""
         frame = await self._socket.receive()
-        if frame.type is not WSMsgType.BINARY:
+        if frame.type is not BINARY:
             raise self._error_for(frame.type, frame.data)
         data: bytes = frame.data
         if not self._trusted:
@@ -74,7 +73,7 @@ class Channel:
         chunks = []
         while size:
             frame = await self._socket.receive()
-            if frame.type is not WSMsgType.BINARY:
+            if frame.type is not BINARY:
                 raise self._error_for(frame.type, frame.data)
             if len(frame.data) != min(size, limits.MAX_FRAME_BYTES):
                 raise ProtocolError("a chunk's size contradicts its header")

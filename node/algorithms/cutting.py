@@ -37,6 +37,9 @@ class MeanTest:
         self._sigma = settings.known_sigma
         self._gamma = gamma / settings.dimensions
         self._joint_gamma = joint_gamma / settings.dimensions
+        self._provable = 0.0
+        if self._sigma and settings.dimensions == 1 and settings.width == "sub-gaussian":
+            self._provable = -4 * self._sigma**2 * math.log(max(gamma, joint_gamma))
 
     @classmethod
     def on_graph(cls, settings: Settings, directed_links: int) -> "MeanTest":
@@ -58,6 +61,15 @@ class MeanTest:
         needed = 1 if self._sigma else self._settings.warmup
         width = self.unit_width(agents.count)[:, None] * agents.deviation
         return np.where(agents.count[:, None] >= needed, width, np.inf)
+
+    def all_agree(self, rows: Floats) -> bool:
+        """A quick proof that no two of these rows of (count, mean, ...) would be told apart."""
+        if not self._provable or not len(rows):
+            return False
+        counts, means, *_ = rows.T.tolist()
+        # For any two counts up to n, both tests allow gaps of over 2σ √(ln(1/γ) / n).
+        gap = max(means) - min(means)
+        return bool(gap * gap * max(counts) <= self._provable)
 
     def threshold(self, agents: Summary, a: Ints, b: Ints, penalty: Floats | float = 0.0) -> Floats:
         """For rows a and b, which broadcast; the last axis broadcasts over the coordinates.
