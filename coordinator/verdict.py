@@ -168,6 +168,8 @@ def _links(result: Result, metrics: Table) -> str:
     wrong, lost = metrics["wrong_links"][-1], metrics["lost_links"][-1]
     if np.isnan(wrong):
         return f"{line}."
+    if wrong == 1 and not lost:
+        return f"{line}; none has been cut."
     losses = f"{counted(lost, 'right one')} {'was' if lost == 1 else 'were'} lost"
     if not metrics["wrong_links"].any():
         return f"{line}; none joined different means, and {losses}."

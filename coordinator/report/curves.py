@@ -60,6 +60,12 @@ class Chart:
     plot: Plot
     lines: list[tuple[Pen, Band]]
     most_agents: int
+    epsilon: float | None
+    """If all the runs have the same."""
+
+    @property
+    def meaning(self) -> str:
+        return self.plot.meaning.replace("ε", f"{self.epsilon:g}" if self.epsilon else "ε")
 
     def draw(self, axes: Axes) -> None:
         last = max(int(band.rounds[-1]) for _, band in self.lines)
@@ -132,7 +138,8 @@ def _draw_band(axes: Axes, pen: Pen, band: Band, floor: float, dashes: tuple[flo
         band.rounds,
         mean,
         color=pen.colour,
-        linewidth=LINE_WIDTH,
+        linewidth=LINE_WIDTH if pen.dashes != DASHED else LINE_WIDTH * 0.75,
+        zorder=2 if pen.dashes == DASHED else 3,
         linestyle=(0, dashes) if dashes else "-",
         marker="o" if np.isfinite(mean).sum() <= MARKERS_UP_TO else "",
         markersize=4,
@@ -157,6 +164,8 @@ def pens_of(everyone: Sequence[Series]) -> list[Pen]:
 def charts_of(everyone: Sequence[Series], names: Sequence[str] = tuple(PLOTS)) -> list[Chart]:
     """The plots that these runs have something to show in."""
     most_agents = max(series.settings["agents"] for series in everyone)
+    epsilons = {series.settings["epsilon"] for series in everyone}
+    epsilon = epsilons.pop() if len(epsilons) == 1 else None
     pens, charts = pens_of(everyone), []
     for plot in (PLOTS[name] for name in names):
         lines, alone = [], []
@@ -169,7 +178,7 @@ def charts_of(everyone: Sequence[Series], names: Sequence[str] = tuple(PLOTS)) -
                 if plot.alone:
                     alone.append((pen, series.band(plot.alone)))
         if lines:
-            charts.append(Chart(plot, [*lines, *_going_alone(alone)], most_agents))
+            charts.append(Chart(plot, [*lines, *_going_alone(alone)], most_agents, epsilon))
     return charts
 
 

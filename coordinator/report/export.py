@@ -53,13 +53,12 @@ def _figure(charts: Sequence[Chart], footnote: str) -> Figure:
     text_lines = math.ceil(len("\n".join(labels).splitlines()) / across) + footnote.count("\n")
 
     width, height = PLOT_INCHES
-    figure = Figure(
-        (width * columns, height * rows + LINE_INCHES * text_lines), layout="constrained"
-    )
+    figure = Figure((width * columns, height * rows + LINE_INCHES * text_lines))
+    figure.set_layout_engine("constrained", w_pad=0.12, h_pad=0.1)
     for chart, axes in zip(charts, figure.subplots(rows, columns, squeeze=False).flat, strict=True):
         chart.draw(axes)
         axes.set_title(chart.plot.title, pad=20)
-        axes.text(0, 1.025, chart.plot.meaning, transform=axes.transAxes, color=GREY, size=9)
+        axes.text(0, 1.025, chart.meaning, transform=axes.transAxes, color=GREY, size=9)
     keys = [
         Line2D([], [], color=pen.colour, linewidth=LINE_WIDTH, dashes=pen.dashes) for pen in pens
     ]

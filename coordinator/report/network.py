@@ -1,6 +1,4 @@
-"""The graph before and after a run, or a part of it that is small enough to see."""
-
-from dataclasses import dataclass
+"""The graph before and after a run."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,72 +7,29 @@ from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from colme.coordinator.graphs import both_ways
-from colme.coordinator.report.style import GREY, PALETTE
+from colme.coordinator.report.sampling import Sample, sample_graph
+from colme.coordinator.report.style import FAINT, GREY, PALETTE
 from colme.coordinator.result import Result
 from colme.coordinator.verdict import counted, rounded
-from colme.protocol.arrays import Bools, Floats, Ints
+from colme.protocol.arrays import Floats, Ints
 
-MOST_AGENTS = 300
 MOST_LINKS = 3000
 MOST_CLASSES = 6
 MOST_COORDINATES = 3
 LAYOUT_STEPS = 60
-CUT_LENGTH = 4.0
+CUT_LENGTH = 4.0  # Cut links are long, so that the groups stand apart.
 KEPT_COLOUR = "#56616c"
 CUT_COLOUR = "#e69f00"
 NEW_COLOUR = "#009e73"
 UNKNOWN_COLOUR = "#c3c9cf"
 
 
-@dataclass(frozen=True)
-class Sample:
-    agents: Ints
-    """Rows of the estimates."""
-    links: Ints
-    """Pairs of places in `agents`."""
-    initial: Bools
-    live: Bools
-
-
-def sample_graph(result: Result) -> Sample:
-    row_of = {name: row for row, name in enumerate(result.estimates["agent"].tolist())}
-    ends = [[row_of.get(name, -1) for name in result.links[end].tolist()] for end in "ab"]
-    links = np.array(ends, np.int64).T
-    agents = _neighbourhood(len(result.estimates["agent"]), links[(links >= 0).all(axis=1)])
-    inside = np.flatnonzero(np.isin(links, agents).all(axis=1))
-    return Sample(
-        agents,
-        np.searchsorted(agents, links[inside]),
-        result.links["initial"][inside] > 0,
-        result.links["live"][inside] > 0,
-    )
-
-
-def _neighbourhood(count: int, links: Ints) -> Ints:
-    """Agents drawn at random from a large graph share no links, so spread out from one."""
-    if count <= MOST_AGENTS:
-        return np.arange(count)
-    near, far = both_ways(links).T
-    reached = np.zeros(count, bool)
-    while (room := MOST_AGENTS - np.count_nonzero(reached)) > 0:
-        outward = reached[near] & ~reached[far]
-        # In order of whom they hang from, so that the last ring has whole families.
-        ring = far[outward][np.argsort(near[outward], kind="stable")]
-        ring = ring[np.sort(np.unique(ring, return_index=True)[1])]
-        if not len(ring):
-            linked = near[~reached[near]]
-            ring = linked[:1] if len(linked) else np.flatnonzero(~reached)
-        reached[ring[:room]] = True
-    return np.flatnonzero(reached)
-
-
-def _positions(sample: Sample, cut_length: float) -> Floats:
+def _positions(sample: Sample) -> Floats:
     """Stress majorization: distance on the page follows distance along links."""
     count = len(sample.agents)
     wanted = np.full((count, count), np.inf)
     a, b = sample.links.T
-    wanted[a, b] = wanted[b, a] = np.where(sample.live, 1.0, cut_length)
+    wanted[a, b] = wanted[b, a] = np.where(sample.live, 1.0, CUT_LENGTH)
     np.fill_diagonal(wanted, 0)
     for via in range(count):
         np.minimum(wanted, wanted[:, via, None] + wanted[via], out=wanted)
@@ -106,12 +61,11 @@ def coordinate_columns(result: Result, name: str) -> list[str]:
 def draw_network(result: Result) -> tuple[Figure, str]:
     """The picture and its caption, for a run that has links."""
     sample, everyone = sample_graph(result), len(result.estimates["agent"])
-    whole = len(sample.agents) == everyone
-    # Long cut links pull the groups apart, but a part of a graph has no groups to show.
-    points = _positions(sample, CUT_LENGTH if whole else 1.0)
+    points = _positions(sample)
     figure = Figure((10.4, 4.9))
     before, after = figure.subplots(1, 2)
-    figure.subplots_adjust(left=0.01, right=0.99, top=0.93, bottom=0.13, wspace=0.04)
+    figure.subplots_adjust(left=0.01, right=0.99, top=0.93, bottom=0.13, wspace=0.1)
+    figure.add_artist(Line2D([0.5, 0.5], [0.14, 0.98], color=FAINT))
 
     drawn = np.random.default_rng(0).permutation(len(sample.links)) < MOST_LINKS
     kept = sample.initial & sample.live
@@ -139,10 +93,10 @@ def draw_network(result: Result) -> tuple[Figure, str]:
     )
 
     caption = "Each agent has the same place in both pictures."
-    if not whole:
+    if len(points) < everyone:
         caption += (
-            f" They show {len(points)} neighbouring agents of the {everyone:,}, and only the links "
-            "among them, so an agent that looks alone here may not be."
+            f" They show {len(points)} neighbouring agents of the {everyone:,}, and the links "
+            "among those."
         )
     if not drawn.all():
         caption += f" Of {len(drawn):,} links, {MOST_LINKS:,} are drawn."

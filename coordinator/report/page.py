@@ -137,7 +137,7 @@ def _chart(chart: Chart) -> Markup:
     chart.draw(figure.add_axes((0.135, 0.15, 0.815, 0.82)))
     return tag(
         "figure",
-        tag("figcaption", tag("strong", plot.title), plot.meaning),
+        tag("figcaption", tag("strong", plot.title), chart.meaning),
         image(render(figure, "svg"), f"{plot.title} in each round"),
     )
 

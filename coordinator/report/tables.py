@@ -29,7 +29,6 @@ COMPARED: dict[str, tuple[str, Callable[[float], str]]] = {
     "mse": ("Squared error at the end", rounded),
     "mse_local": ("The same, going alone", rounded),
     "worst_mse_ratio": ("Worst ratio to going alone", rounded),
-    "live_links": ("Live links", _whole),
 }
 
 
