@@ -52,14 +52,14 @@ class Census:
 
     def search(self, text: str, most: int) -> list[str]:
         """Names like `text`: the same but for case and zeros, containing it, or else misspelt."""
-        wanted = _plain(text[: limits.MAX_NAME_CHARS])
+        text = text[: limits.MAX_NAME_CHARS].casefold()
+        wanted = _plain(text)
         rows = [row for row, name in enumerate(self._plain_names) if wanted in name]
         rows.sort(key=lambda row: self._plain_names[row] != wanted)
-        if not rows:
-            compared = self._plain_names[:MAX_COMPARED_NAMES]
-            close = difflib.get_close_matches(wanted, compared, most)
-            rows = [compared.index(name) for name in dict.fromkeys(close)]
-        return [self.names[row] for row in rows[:most]]
+        if rows:
+            return [self.names[row] for row in rows[:most]]
+        compared = {name.casefold(): name for name in self.names[:MAX_COMPARED_NAMES]}
+        return [compared[name] for name in difflib.get_close_matches(text, compared, most)]
 
     @cached_property
     def _plain_names(self) -> list[str]:

@@ -134,7 +134,7 @@ def describe_event(
     # A cut comes as soon as the gap passes the limit, so the two are nearly equal.
     close = digits_for(gap, limit) - 1
     return (
-        f"{what}: {f'in {evidence.coordinate}, ' if name_coordinate else ''}own mean "
+        f"{what}: {f'in coordinate {evidence.coordinate}, ' if name_coordinate else ''}own mean "
         f"{own:.{digits}g} ({counted(evidence.own_samples, 'sample')}) against {other:.{digits}g} "
         f"({evidence.peer_samples:,}), a gap of {gap:.{close}g}, "
         f"{'within' if kind == 'admitted' else 'over'} the limit of {limit:.{close}g}."

@@ -23,9 +23,14 @@ def add_metrics_route(node: "Node") -> None:
 
 def _figures(node: "Node") -> Iterator[Figure]:
     yield Figure("colme_node_agents", "Agents that this node hosts.", node.options.agents)
-    yield Figure("colme_node_working", "1 from the start to the last round.", node.is_working)
     yield Figure(
         "colme_node_coordinator_up", "1 while the coordinator is connected.", node.uplink.connected
+    )
+    yield Figure(
+        "colme_node_received_samples_total", "Live samples taken in.", node.intake.received.sum()
+    )
+    yield Figure(
+        "colme_node_skipped_lines_total", "Lines of input that held no sample.", node.intake.skipped
     )
     if node.driver:
         yield from _progress(node.driver.engine)

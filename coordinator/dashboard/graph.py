@@ -26,6 +26,8 @@ class Graph(Documented):
     topology: Topology
     cuts: bool
     coordinates: list[str]
+    round: int
+    """The newest of the reports that this is made from."""
     total_agents: int
     total_groups: int | None
     """Unknown until every node has reported."""
@@ -53,6 +55,7 @@ def graph_of(job: Job, census: Census) -> Graph:
         topology=job.traits.topology,
         cuts=job.traits.cuts,
         coordinates=job.coordinates,
+        round=int(census.rounds.max(initial=0)),
         total_agents=int(sizes.sum()),
         total_groups=int(np.count_nonzero(sizes)) if all_reported else None,
         largest_groups=[size for size in sizes[by_size[:MAX_GROUPS]].tolist() if size],

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
-from time import monotonic
+from time import monotonic, process_time
 from typing import Generic, TypeVar
 
 from colme.coordinator.census import Census, take_census
@@ -18,7 +18,7 @@ from colme.protocol.running import wait_for_event
 T = TypeVar("T")
 
 FRESH_SECONDS = 0.5
-# A view that is slow to make is kept for longer, to take at most this share of the time.
+# A view that is slow to make is kept for longer, to take at most this share of a core.
 WATCHING_SHARE = 0.05
 ENDING_POLL_SECONDS = 20.0
 FAREWELL_SECONDS = 1.0
@@ -45,9 +45,11 @@ class Kept(Generic[T]):
 
     async def get(self, *, fresh: bool = False) -> T:
         async with self._lock:
-            if (began := monotonic()) >= self._stale_at or fresh:
+            if monotonic() >= self._stale_at or fresh:
+                began = process_time()
                 self._value = await self._make()
-                self._stale_at = began + max(FRESH_SECONDS, (monotonic() - began) / WATCHING_SHARE)
+                cost = process_time() - began
+                self._stale_at = monotonic() + max(FRESH_SECONDS, cost / WATCHING_SHARE)
             return self._value
 
 

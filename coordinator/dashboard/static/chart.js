@@ -33,7 +33,7 @@ function drawChart(figure, spec) {
   const width = figure.clientWidth;
   const ticks = ticksOver(fromZero ? 0 : Math.min(...values), Math.max(...values), 4, log ? 1 : leastStep);
   const labels = ticks.map((tick) => format(log ? 10 ** tick : tick));
-  const left = Math.max(46, 10 + CHARACTER_WIDTH * Math.max(...labels.map((label) => label.length)));
+  const left = Math.max(52, 10 + CHARACTER_WIDTH * Math.max(...labels.map((label) => label.length)));
   const [right, floor] = [width - MARGIN.right, height - MARGIN.bottom];
   const last = lastRound ?? rounds.at(-1);
   const x = (round) => left + (round / last) * (right - left);

@@ -5,7 +5,8 @@ const RAMP = [[48, 96, 205], [32, 164, 160], [238, 160, 40]];
 const GROUP_COLOURS = ["#3060cd", "#eea028", "#20a4a0", "#b455c8", "#7a9e2d", "#9a6a48"];
 const NO_COLOUR = "#9aa3b0";
 const COOLING = 0.96;
-const COLD = 0.02;
+const COLD = 0.05;
+const STEPS_PER_FRAME = 3;
 const REACH_PIXELS = 14;
 
 const scene = { graph: null, dots: new Map(), order: [], heat: 0, moving: false, chosen: null };
@@ -27,7 +28,8 @@ function spread(values) {
 }
 
 function showGraph(graph) {
-  const changed = JSON.stringify(graph) !== JSON.stringify(scene.graph);
+  const relinked = String(graph.links) !== String(scene.graph?.links);
+  const advanced = graph.round !== scene.graph?.round;
   const [homes, colours] = [spread(graph.local_means), spread(graph.estimates)];
   const byGroup = $("colouring").value === "group";
   const arrivals = graph.names.some((name) => !scene.dots.has(name));
@@ -43,7 +45,7 @@ function showGraph(graph) {
   scene.dots = new Map(scene.order.map((dot) => [dot.name, dot]));
   scene.digits = digitsFor(known(graph.estimates));
   describeGraph(graph, byGroup || colours.low === undefined ? null : colours);
-  if (changed) scene.heat = Math.max(scene.heat, arrivals ? 1 : 0.3);
+  scene.heat = Math.max(scene.heat, Number(arrivals), 0.4 * relinked, 0.08 * advanced);
   if (!scene.moving) animate();
 }
 
@@ -55,15 +57,16 @@ function describeGraph(graph, colours) {
   else if (graph.topology === "everyone") words.push("This algorithm has no links: any agent may ask any other.");
   else if (!graph.cuts) words.push("This algorithm cuts no links.");
   if (total_groups && graph.topology !== "none") {
-    const rest = total_groups > largest_groups.length ? ", …" : "";
-    words.push(`${counted(total_groups, "group")}, of ${largest_groups.map(whole).join(", ").replace(/, (?=\S+$)/, rest ? ", " : " and ")}${rest} agents.`);
+    const sizes = new Intl.ListFormat("en-GB").format(largest_groups.map(whole));
+    const which = total_groups > largest_groups.length ? "the largest of" : "of";
+    words.push(`At round ${whole(graph.round)}: ${counted(total_groups, "group")}, ${which} ${sizes}.`);
   }
   if (names.length < total_agents) {
     words.push(`Drawn: a sample of ${names.length} of the ${whole(total_agents)} agents, and only the links among them.`);
   }
   if (omitted_links) words.push(`${counted(omitted_links, "link")} not drawn.`);
   const coordinate = graph.coordinates.length > 1 ? ` in coordinate ${graph.coordinates[0]}` : "";
-  if (total_agents) words.push(`Lower means${coordinate} lie to the left. Click an agent to have it explained.`);
+  if (total_agents) words.push(`Lower means${coordinate} lie left. Click an agent for its story.`);
   fill($("graph-caption"), words.join(" "));
 
   const labels = { live: "live", wrong: "between classes", cut: "cut" };
@@ -80,10 +83,9 @@ function describeGraph(graph, colours) {
 
 function animate() {
   const atOnce = matchMedia("(prefers-reduced-motion: reduce)").matches;
-  while (scene.heat > COLD) {
+  for (let step = 0; scene.heat > COLD && (atOnce || step < STEPS_PER_FRAME); step++) {
     relax(scene.order, scene.graph.links, scene.heat);
     scene.heat *= COOLING;
-    if (!atOnce) break;
   }
   paint();
   scene.moving = scene.heat > COLD;

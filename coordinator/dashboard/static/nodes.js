@@ -1,15 +1,14 @@
 // Each node's health, lag and traffic.
 
-const RATE_SECONDS = 5;
+const RATE_POLLS = 5;
 const MIN_NODES_FOR_TILES = 12;
 
 let traffic = [];
 
 /** Bytes a second over the last few polls, by node. */
 function sendingRates({ wall_seconds: time, status }) {
-  const recent = (sample) => sample.time < time && sample.time >= time - RATE_SECONDS;
   const sent = new Map(status.nodes.map((node) => [node.name, node.bytes]));
-  traffic = [...traffic.filter(recent), { time, sent }];
+  traffic = [...traffic.filter((sample) => sample.time < time).slice(-RATE_POLLS), { time, sent }];
   const [oldest] = traffic;
   const rates = new Map();
   for (const [name, total] of sent) {
