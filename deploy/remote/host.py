@@ -5,9 +5,8 @@ import json
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -42,7 +41,6 @@ class Platform(BaseModel):
 
 class Facts(Platform):
     cores: int
-    memory: int
     clock: float
     addresses: list[str]
     """Where others might reach the machine, the likeliest first."""
@@ -64,12 +62,9 @@ class Writer(Protocol):
     async def drain(self) -> None: ...
 
 
-@dataclass(frozen=True)
-class Watcher:
-    """Told of each line that a node prints, and of its end. Nodes of a lost machine end too."""
-
+class _Process(NamedTuple):
     output: Callable[[str], None]
-    ended: Callable[[int], None]
+    status: asyncio.Future[int]
 
 
 class Host:
@@ -82,7 +77,7 @@ class Host:
         self._orders = orders
         self._turn = asyncio.Lock()
         self._answers: asyncio.Queue[Any] = asyncio.Queue()
-        self._watchers: dict[str, Watcher] = {}
+        self._processes: dict[str, _Process] = {}
         self._last_lines: deque[str] = deque(maxlen=LAST_LINES)
         self._failure: str | None = None
         self._listening = asyncio.create_task(self._listen(news))
@@ -114,9 +109,12 @@ class Host:
                 raise ColmeError(self._failure)
             return answer
 
-    async def start(self, node: str, arguments: list[str], watcher: Watcher) -> None:
-        self._watchers[node] = watcher
+    async def run(self, node: str, arguments: list[str], output: Callable[[str], None]) -> int:
+        """Run colme, passing on each line that it prints. It ends if the machine is lost."""
+        status = asyncio.get_running_loop().create_future()
+        self._processes[node] = process = _Process(output, status)
         await self.ask("start", name=node, arguments=arguments)
+        return await asyncio.shield(process.status)
 
     async def _send(self, data: bytes) -> None:
         with suppress(_Broken):  # The reader learns why.
@@ -141,9 +139,9 @@ class Host:
         except _Broken as error:
             self._last_lines.append(str(error))
         self._fail(f"contact was lost: {'; '.join(self._last_lines) or 'the session ended'}")
-        for watcher in self._watchers.values():
-            watcher.output(f"{self.name}: {self._failure}\n")
-            watcher.ended(LOST_STATUS)
+        for process in self._processes.values():
+            process.output(f"{self.name}: {self._failure}\n")
+            process.status.set_result(LOST_STATUS)
 
     def _hear(self, line: str) -> None:
         if not line.startswith(steward.MARK):
@@ -155,10 +153,10 @@ class Host:
                 self._answers.put_nowait(answer)
             case {"failure": reason}:
                 self._fail(reason)
-            case {"node": node, "output": text} if node in self._watchers:
-                self._watchers[node].output(text)
-            case {"node": node, "status": status} if node in self._watchers:
-                self._watchers.pop(node).ended(status)
+            case {"node": node, "output": text} if node in self._processes:
+                self._processes[node].output(text)
+            case {"node": node, "status": status} if node in self._processes:
+                self._processes.pop(node).status.set_result(status)
 
     def _fail(self, reason: str) -> None:
         self._failure = self._failure or reason

@@ -64,7 +64,6 @@ class Steward:
             "machine": platform.machine(),
             "release": libc_version if libc == "glibc" else platform.mac_ver()[0],
             "cores": int(os.environ.get("SLURM_CPUS_ON_NODE") or cores or 1),
-            "memory": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
             "clock": time.time(),
             "addresses": list(dict.fromkeys([*session[2:3], *_own_addresses()])),
             "launcher": os.environ.get("SLURM_LAUNCH_NODE_IPADDR"),
@@ -141,9 +140,6 @@ class Steward:
         self._nodes[name] = process = self._colme(arguments)
         self._relays.append(threading.Thread(target=_relay, args=(name, process), daemon=True))
         self._relays[-1].start()
-
-    def kill(self, name: str) -> None:
-        self._nodes[name].kill()
 
     def _colme(self, arguments: list[str]) -> subprocess.Popen[bytes]:
         environment = {k: v for k, v in os.environ.items() if not k.startswith("COLME_")}

@@ -11,7 +11,7 @@ from colme.coordinator.job import Job
 from colme.coordinator.result import Result
 from colme.deploy.credentials import Credentials
 from colme.deploy.remote import steward
-from colme.deploy.remote.fleet import Fleet, Post, check_job
+from colme.deploy.remote.fleet import Fleet, Post, check_job, unless_interrupted
 from colme.deploy.remote.host import Host, on_each
 from colme.deploy.slurm.commands import ask, require
 from colme.deploy.watching import Watch
@@ -41,9 +41,12 @@ async def run_in_allocation(job: Job, credentials: Credentials, watch: Watch | N
 
         return await fleet.enlist(Post(host, way_back))
 
-    try:
+    async def check() -> None:
         log.info("checking %d host(s)", len(names))
         await fleet.check(await on_each("cannot be used", [(n, visit(n)) for n in names]))
+
+    try:
+        await unless_interrupted(check())
         return await fleet.run(Address("0.0.0.0"), watch)
     finally:
         await fleet.leave()

@@ -17,7 +17,7 @@ from colme.protocol.errors import InputError
 from colme.protocol.settings import Experiment, Options, Whole
 
 MAX_HOSTS = 512
-WARNING_SECONDS = 30
+WARNING_SECONDS = 5  # Slurm looks every 30 seconds, and adds as much.
 
 JOB_FOLDER = Path("slurm")
 SCRIPT_FILE = JOB_FOLDER / "job.sh"

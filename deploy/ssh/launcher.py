@@ -12,7 +12,7 @@ import asyncssh
 from colme.coordinator.job import Job
 from colme.coordinator.result import Result
 from colme.deploy.credentials import Credentials
-from colme.deploy.remote.fleet import Fleet, Post, check_job
+from colme.deploy.remote.fleet import Fleet, Post, check_job, unless_interrupted
 from colme.deploy.remote.host import Platform, on_each
 from colme.deploy.remote.shares import nodes_per_host
 from colme.deploy.ssh import bundle
@@ -49,14 +49,14 @@ class SshRun:
     async def check(self) -> None:
         """Only see that the hosts are fit."""
         try:
-            await self._check()
+            await unless_interrupted(self._check())
         finally:
             await self._leave()
 
     async def run(self, *, keep_install: bool, watch: Watch | None) -> Result:
         try:
-            await self._check()
-            await self._install(keep_install)
+            await unless_interrupted(self._check())
+            await unless_interrupted(self._install(keep_install))
             return await self._fleet.run(self._listen, watch)
         finally:
             await self._leave()

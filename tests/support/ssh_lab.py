@@ -29,7 +29,7 @@ Host *
 @dataclass
 class Lab:
     hosts: dict[str, Machine]
-    gate: Machine
+    network: str
     home: Path
     environment: dict[str, str]
 
@@ -54,7 +54,7 @@ def build(site, image):
     (folder / "known_hosts").write_text("".join(lines))
     (folder / "config").write_text(_SSH_CONFIG.format(port=port, user=USER))
     run("ssh-keygen", "-H", "-f", folder / "known_hosts")
-    return Lab(hosts, gate, home, environment)
+    return Lab(hosts, inside, home, environment)
 
 
 def _start_agent(site, environment):
