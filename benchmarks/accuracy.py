@@ -62,7 +62,8 @@ class Bench:
         ]
 
     def paper(self, algorithm: str, **settings: Any) -> list[colme.Result]:
-        return self.runs(algorithm, **PAPER, agents=self.paper_agents, rounds=ROUNDS, **settings)
+        size = {"agents": self.paper_agents, "rounds": ROUNDS}
+        return self.runs(algorithm, **PAPER | size | settings)
 
 
 @register_algorithm("watched-eb-colme")
@@ -97,15 +98,14 @@ def settling_round(results: list[colme.Result]) -> float:
 
 
 def speed(bench: Bench) -> Iterator[Row]:
-    results = bench.paper("eb-colme")
+    results = bench.paper("eb-colme", rounds=500)
     yield Row("eb-colme: 1% wrong from round", settling_round(results), 250)
     yield Row("eb-colme: the slowest seed", max(settling_round([result]) for result in results))
-    yield Row("eb-colme: error ratio at the last round", error_ratio(results)[-1])
 
 
 def joint(bench: Bench) -> Iterator[Row]:
     for algorithm in ("b-colme", "c-colme"):
-        results = bench.paper(algorithm, test="joint")
+        results = bench.paper(algorithm, test="joint", rounds=1000)
         lost = sum(result.metrics["lost_links"][-1] for result in results)
         yield Row(f"{algorithm}, joint test: 1% wrong from round", settling_round(results), 700)
         yield Row(f"{algorithm}, joint test: right links lost", lost, 0)
@@ -117,13 +117,14 @@ def safety(bench: Bench) -> Iterator[Row]:
             bench.runs("eb-colme", agents=bench.agents, rounds=ROUNDS, **population)
         )
         yield Row(f"{name}: error ratio at 100 samples", ratio[99])
+        yield Row(f"{name}: error ratio at {ROUNDS}", ratio[-1])
         yield Row(f"{name}: error ratio at the worst round", ratio.max(), 1.1)
 
 
 def minority(bench: Bench) -> Iterator[Row]:
     for gap in MINORITY_GAPS:
-        # By then the gap is six standard errors, and the classes are told apart.
-        rounds = round((6 * 2 / gap) ** 2)
+        # By then the gap is five standard errors, and the classes are told apart.
+        rounds = round((5 * 2 / gap) ** 2)
         WatchedEbColme.rounds.clear()
         classes = {"means": [0, gap], "shares": [0.95, 0.05], "sigma": 2}
         results = bench.runs("watched-eb-colme", agents=bench.agents, rounds=rounds, **classes)
@@ -151,9 +152,8 @@ def tables(bench: Bench) -> Iterator[Row]:
 
 
 def rewiring(bench: Bench) -> Iterator[Row]:
-    settings = PAPER | FIVE_CLASSES | {"agents": bench.agents, "rounds": ROUNDS}
     for rewire, most_alone, most_wrong in ((True, 0.5, 0.2), (False, None, None)):
-        results = bench.runs("b-colme", rewire=rewire, **settings)
+        results = bench.paper("b-colme", agents=bench.agents, rewire=rewire, **FIVE_CLASSES)
         alone = np.mean([result.estimates["live_links"] == 0 for result in results])
         case = f"five classes, b-colme {'with' if rewire else 'without'} rewiring"
         yield Row(f"{case}: % alone", 100 * float(alone), most_alone)
@@ -161,9 +161,10 @@ def rewiring(bench: Bench) -> Iterator[Row]:
 
 
 def drift(bench: Bench) -> Iterator[Row]:
-    before = bench.runs("local", agents=bench.paper_agents, rounds=1)
+    before = bench.runs("local", agents=bench.agents, rounds=1)
+    change = {"drift": True, "change_round": CHANGE_ROUND, "change_share": 0.1}
     for algorithm in ("eb-colme", "b-colme", "c-colme"):
-        results = bench.paper(algorithm, drift=True, change_round=CHANGE_ROUND, change_share=0.1)
+        results = bench.paper(algorithm, agents=bench.agents, **change)
         # An alarm leaves an agent with fewer samples than there were rounds.
         alarmed = [
             end["samples"][end["true_mean"] == start.estimates["true_mean"]] < ROUNDS

@@ -44,7 +44,7 @@ class Pace(NamedTuple):
 
 
 HISTOGRAM_PACE = Pace(8, 0.2, 0.6)
-TALLY_PACE = Pace(3, 0.04, 0.5)
+TALLY_PACE = Pace(2, 0.04, 0.4)
 
 
 class EbColme(Algorithm):

@@ -23,8 +23,8 @@ FEW_SAMPLES = 4
 
 # Each is a ramp: 0 up to the first value, and 1 from the second.
 WORTH_MOVING = (0.02, 0.3)
-CONCENTRATED = (0.58, 0.68)
-EXACT_CLASSES = (0.83, 0.94)
+CONCENTRATED = (0.62, 0.72)
+EXACT_CLASSES = (0.81, 0.91)
 SAMPLES_TO_SHARPEN = (60.0, 120.0)
 
 
