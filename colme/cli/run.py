@@ -1,7 +1,6 @@
 """`colme run`, `colme simulate` and `colme coordinator`: three ways to run one experiment."""
 
 import logging
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,6 @@ from colme.deploy.prepare import prepare
 from colme.protocol.address import DEFAULT_PORT, Address
 from colme.protocol.options import LogOptions, SecurityOptions
 from colme.protocol.resources import prepare_process
-from colme.protocol.security import new_token
 from colme.protocol.settings import Experiment
 
 log = logging.getLogger(__name__)
@@ -43,8 +41,7 @@ def command(experiment: Path | None, listen: str, **flags: Any) -> None:
     """
     logs = start_logging(flags)
     address, security = Address.parse(listen, "--listen"), load(SecurityOptions, flags).security()
-    if not (security.token or security.insecure or address.is_loopback):
-        security = replace(security, token=new_token())
+    security.check_listening(address)
     job = prepare(load(Experiment, flags, experiment))
     prepare_process()
     with progress(logs) as watch:
