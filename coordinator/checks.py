@@ -24,6 +24,10 @@ def check_registration(job: Job, run_id: str, message: Register, known: Record |
         return
     if known.hosted != message.agents:
         raise RefusedError(f"node {known.name} hosts {known.hosted}; pass --agents {known.hosted}")
+    has_results = known.ending in ("finished", "stopped") and not settings.live
+    if has_results and message.run is None and message.instance != known.instance:
+        # It would run again with no neighbour left, and replace its results with worse ones.
+        raise RefusedError(f"node {known.name} has already delivered its results for this run")
     if message.instance != known.instance and 0 < message.incarnation <= known.incarnation:
         raise RefusedError(f"a newer process has taken the name {known.name}")
 

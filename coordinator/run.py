@@ -34,6 +34,8 @@ class Run:
         self.job = job
         self.settings = job.settings
         self.database = database
+        self.silence_seconds = max(self.settings.peer_timeout, LEAST_PATIENCE_SECONDS)
+        """A node that sends no report for this long is dead."""
         self.resumed = database.fact("id") is not None
         self.id: str = database.fact("id") or secrets.token_hex(8)
         self.roster = Roster(job, database, self.id, now)
@@ -101,6 +103,10 @@ class Run:
         member = self._new_member(message, now)
         if message.agents == room:
             self.roster.seat_founders()
+            try:
+                self.settings.fault_plan.check_nodes(len(self.members))
+            except InputError as problem:
+                log.warning("%s", problem)
             self.state, self._deadline = "running", math.inf
             self.database.set_facts(state=self.state)
             for founder in self.members.values():
@@ -271,7 +277,7 @@ class Run:
         self._end_if_over(now)
 
     def _check_silence(self, member: Member, silence: float) -> None:
-        timeout = max(self.settings.peer_timeout, LEAST_PATIENCE_SECONDS)
+        timeout = self.silence_seconds
         if member.is_working and silence > timeout:
             log.warning("node %s is dead: silent for %.0f s", member.name, silence)
             member.health = "dead"

@@ -113,7 +113,9 @@ class Coordinator:
             while True:
                 await self._send_orders()
                 await channel.send_message(Ack())
-                report = decode_report(await channel.receive())
+                # A machine that lost power leaves its connection open for good.
+                async with asyncio.timeout(self.run.silence_seconds + self.run.settings.grace):
+                    report = decode_report(await channel.receive())
                 if self._channels.get(member) is not channel:
                     return
                 self.run.take_report(member, report, monotonic())

@@ -34,6 +34,7 @@ def splice(edges: Ints, agents: Iterable[int], degree: int, rng: random.Random) 
         hungry = [other for other in (*hungry, agent) if len(neighbours[other]) < degree]
     for agent in hungry:
         _cut_in(neighbours, agent, linked, degree, rng)
+    _join_parts(neighbours, rng)
     pairs = [(a, b) for a, theirs in neighbours.items() for b in theirs if a < b]
     return in_order(np.array(pairs, np.int64).reshape(-1, 2))
 
@@ -41,6 +42,30 @@ def splice(edges: Ints, agents: Iterable[int], degree: int, rng: random.Random) 
 def _link(neighbours: dict[int, set[int]], a: int, b: int) -> None:
     neighbours[a].add(b)
     neighbours[b].add(a)
+
+
+def _unlink(neighbours: dict[int, set[int]], a: int, b: int) -> None:
+    neighbours[a].remove(b)
+    neighbours[b].remove(a)
+
+
+def _join_parts(neighbours: dict[int, set[int]], rng: random.Random) -> None:
+    """Several leaving at once can split a thin graph. Crossing a link of each part mends it."""
+    linked = {agent for agent, theirs in neighbours.items() if theirs}
+    for _ in range(SPLICE_TRIES if linked else 0):
+        reached: set[int] = set()
+        rim = {min(linked)}
+        while rim:
+            reached |= rim
+            rim = set().union(*(neighbours[agent] for agent in rim)) - reached
+        if len(reached) == len(linked):
+            return
+        a, c = rng.choice(sorted(reached)), rng.choice(sorted(linked - reached))
+        b, d = rng.choice(sorted(neighbours[a])), rng.choice(sorted(neighbours[c]))
+        _unlink(neighbours, a, b)
+        _unlink(neighbours, c, d)
+        _link(neighbours, a, c)
+        _link(neighbours, b, d)
 
 
 def _cut_in(
@@ -54,7 +79,6 @@ def _cut_in(
         a = rng.choice(linked)
         if a != agent and a not in mine and (others := sorted(neighbours[a] - mine - {agent})):
             b = rng.choice(others)
-            neighbours[a].remove(b)
-            neighbours[b].remove(a)
+            _unlink(neighbours, a, b)
             _link(neighbours, agent, a)
             _link(neighbours, agent, b)

@@ -83,25 +83,36 @@ class Engine:
                 self._run(*self._newest_frames(now), now)
             return
         # A peer that went on without us ends the wait, so look before asking whether to run.
-        frames = self._lockstep_frames()
+        frames = self._lockstep_frames(now)
         if now >= self.wake_at:
             self._run(self.agents.round + 1, frames, now)
 
-    def _lockstep_frames(self) -> dict[int, Frame]:
+    def _lockstep_frames(self, now: float) -> dict[int, Frame]:
         completed, by_host, frames = self.agents.round, self.peers.by_host, {}
         for host in self.agents.linked_hosts:
             queue = by_host[host].frames
             while queue and (round_number := queue[0].round) < completed:
                 queue.popleft()
             if not queue:
+                # A neighbour that is ahead waits for us, so --interval must not hold us back.
+                if by_host[host].progress > max(completed + 1, self._unpaced_until):
+                    self._unpaced_until = by_host[host].progress
                 continue
             if round_number == completed:
                 frames[host] = queue[0]
             elif round_number > max(completed + 1, self._catch_up_to):
-                name = by_host[host].info.name
-                log.info("catching up with peer %s, at round %d", name, round_number)
-                self._catch_up_to = round_number
+                self._catch_up_with(host, queue[0], now)
         return frames
+
+    def _catch_up_with(self, host: int, frame: Frame, now: float) -> None:
+        try:
+            self.agents.mailbox.check(host, frame)
+        except BadFrameError as error:
+            self.peers.reject(host, error, now)
+            return
+        name = self.peers.by_host[host].info.name
+        log.info("catching up with peer %s, at round %d", name, frame.round)
+        self._catch_up_to = frame.round
 
     def _newest_frames(self, now: float) -> tuple[int, dict[int, Frame]]:
         """Live nodes tick by their own clocks, and keep their round numbers close."""

@@ -60,7 +60,8 @@ class Links:
         added = np.zeros(len(keys), RECORD)
         added["key"], added["state"], added["assigned"] = keys, LIVE, True
         known = find(old["key"], keys) >= 0
-        kept = old[still_assigned | ~old["assigned"]]
+        found = ~old["assigned"] & directory.may_link(old["key"] >> 32, old["key"] & 0xFFFFFFFF)
+        kept = old[still_assigned | found]
         kept["assigned"] = find(keys, kept["key"]) >= 0
         self._replace(np.concatenate((kept, added[~known])))
 
@@ -142,7 +143,9 @@ class Links:
     def changes_with(self, host: int) -> Ints:
         """All that a handshake repeats."""
         rows = np.flatnonzero((self.host == host) & (self.records["version"] > 0))
-        rows = rows[self.state[rows] != TRIAL]
+        # The cut of an old trial could strike a later trial of the same pair.
+        forgettable = (self.state[rows] == CUT) & ~self.records["assigned"][rows]
+        rows = rows[(self.state[rows] != TRIAL) & ~forgettable]
         return self._described(rows, self.records["version"][rows])
 
     def hear(self, host: int, after_round: int, changes: Ints) -> int:

@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 SECOND_DIALER_DELAY_SECONDS = 2.0
 CHECKS_PER_TIMEOUT = 10
 HEARTBEATS_PER_TIMEOUT = 5
+# Link changes are repeated once a timeout, but no faster than a peer can work them off.
+REPEAT_EVERY_ROUNDS = 10
 
 
 Output = tuple[Connection, bytes | None]
@@ -41,7 +43,8 @@ class Peers:
         self._rng = random.Random(f"{self._settings.seed}/{assignment.node}")
         self._timeout = self._settings.peer_timeout
         self.check_seconds = min(0.25, self._timeout / CHECKS_PER_TIMEOUT)
-        self._checked_at = now
+        self._checked_at = self._repeated_at = now
+        self._repeated_round = 0
         self._infos: dict[int, NodeInfo] = {}
         self._wanted: set[int] = set()
         self._leaving = False
@@ -55,11 +58,12 @@ class Peers:
         """When `tick` is due for a message that an experiment's delay holds back."""
 
     def set_nodes(self, nodes: Iterable[NodeInfo], now: float) -> None:
-        self._infos = {info.node: info for info in nodes}
+        before, self._infos = self._infos, {info.node: info for info in nodes}
         self.incarnation = max(self.incarnation, self._infos[self._assignment.node].incarnation)
         for host, peer in self.by_host.items():
             info = self._infos.get(host)
-            if info and info.incarnation > peer.info.incarnation:
+            moved = info and info.address != before[host].address and not peer.connection
+            if info and (moved or info.incarnation > peer.info.incarnation):
                 self._disconnect(peer, "it restarted")
                 peer.info, peer.dial_at, peer.failures = info, now, 0
                 peer.forget_frames()
@@ -107,7 +111,10 @@ class Peers:
         peer = self.by_host.get(hello.node)
         if peer is None:
             raise RefusedError(f"node {hello.node} is no neighbour of {self._assignment.node}")
-        if hello.incarnation < peer.info.incarnation:
+        # A node that lost its state counts on from the coordinator's number, which may be lower
+        # than one that it had given itself while the coordinator was away.
+        newest = peer.info if peer.connection else self._infos[hello.node]
+        if hello.incarnation < newest.incarnation:
             raise RefusedError(f"a newer process has taken the name {peer.info.name}")
         if hello.round > self._last_round:
             raise RefusedError(f"round {hello.round} is past the end of the run")
@@ -118,7 +125,7 @@ class Peers:
         peer, connection = self.admit(hello), Connection(hello, dialed, self._last_round)
         peer.dialing &= not dialed
         preferred = self._assignment.node < hello.node
-        if hello.incarnation > peer.info.incarnation:
+        if hello.incarnation != peer.info.incarnation:
             peer.forget_frames()
         elif peer.connection and peer.connection.dialed == preferred != dialed:
             self._abort(connection)
@@ -126,10 +133,12 @@ class Peers:
         self._disconnect(peer, "replaced by a new connection")
         if not peer.is_present:
             log.info("peer %s is back, at round %d", peer.info.name, hello.round)
+            # Only here: connections that open and bring nothing must not prolong a wait.
+            peer.heard_at = now
         peer.info = peer.info.model_copy(
             update={"incarnation": hello.incarnation, "address": hello.address}
         )
-        peer.connection, peer.health, peer.heard_at = connection, "alive", now
+        peer.connection, peer.health = connection, "alive"
         self.send_changes(hello.node, self._agents.links.changes_with(hello.node), after_round=0)
         for round_number, data in peer.sent_frames:
             if round_number >= self._agents.round - 1:
@@ -278,7 +287,20 @@ class Peers:
             self._check_silence(peer, now)
             if now - peer.sent_at >= self._timeout / HEARTBEATS_PER_TIMEOUT:
                 self.send_heartbeat(peer, now)
+        self._repeat_changes(now)
         self._dial_due(now)
+
+    def _repeat_changes(self, now: float) -> None:
+        """A peer may have forgotten one in a crash, or heard it before it knew of the link."""
+        completed = self._agents.round
+        if now < self._repeated_at + self._timeout:
+            return
+        if completed >= self._repeated_round + REPEAT_EVERY_ROUNDS:
+            self._repeated_at, self._repeated_round = now, completed
+            for host, peer in self.by_host.items():
+                if peer.connection and len(changes := self._agents.links.changes_with(host)):
+                    message = LinkChanges(round=completed, links=to_column(changes, ID))
+                    self.output.append((peer.connection, encode(message)))
 
     def _check_silence(self, peer: Peer, now: float) -> None:
         silence = now - peer.heard_at

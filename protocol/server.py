@@ -6,6 +6,7 @@ import errno
 import hmac
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
+from time import monotonic
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -18,6 +19,9 @@ from colme.protocol.channel import Channel
 from colme.protocol.errors import ColmeError, InputError, ProtocolError, RefusedError
 from colme.protocol.handshake import greet_as_listener, refuse
 from colme.protocol.security import Security
+
+MAX_COMPLAINTS = 100
+COMPLAINT_SECONDS = 60.0
 
 log = logging.getLogger(__name__)
 # aiohttp logs a traceback for each malformed request, which anyone could flood a log with.
@@ -48,6 +52,8 @@ class Server:
         self._loopback_only = True
         self._pending: dict[Any, asyncio.TimerHandle] = {}
         self._channels: set[Channel] = set()
+        self._complaints: set[str] = set()
+        self._complaints_expire_at = 0.0
 
     def add_channel(self, path: str, serve: Callable[[Channel], Awaitable[None]]) -> None:
         """Run `serve` on each WebSocket that proves the token. RefusedError turns it away."""
@@ -62,10 +68,10 @@ class Server:
                 self._release(request.protocol)
                 await serve(channel)
             except RefusedError as error:
-                log.warning("refused a connection from %s: %s", request.remote, error)
+                self._complain(f"refused a connection from {request.remote}: {error}")
                 await refuse(channel, str(error))
             except ProtocolError as error:
-                log.warning("closed a connection from %s: %s", request.remote, error)
+                self._complain(f"closed a connection from {request.remote}: {error}")
             except OSError as error:
                 log.debug("lost a connection from %s: %r", request.remote, error)
             finally:
@@ -75,6 +81,16 @@ class Server:
 
         self.app.router.add_get(path, handle)
         self._unguarded.add(path)
+
+    def _complain(self, text: str) -> None:
+        """Whoever is turned away tries again, and must not fill the log."""
+        if monotonic() > self._complaints_expire_at:
+            self._complaints, self._complaints_expire_at = set(), monotonic() + COMPLAINT_SECONDS
+        if text in self._complaints or len(self._complaints) >= MAX_COMPLAINTS:
+            log.debug("%s", text)
+        else:
+            self._complaints.add(text)
+            log.warning("%s", text)
 
     @contextlib.asynccontextmanager
     async def listening(self, address: Address) -> AsyncIterator[Address]:
@@ -131,8 +147,10 @@ class Server:
 
     def _drop(self, connection: Any) -> None:
         self._release(connection)
-        if connection.transport is not None:
-            connection.transport.abort()
+        if connection.transport is None:
+            # It may be in its TLS handshake, which ends one way or the other within this time.
+            asyncio.get_running_loop().call_later(limits.HANDSHAKE_SECONDS, _abort, connection)
+        _abort(connection)
 
     async def _healthy(self, request: web.Request) -> web.Response:
         return web.json_response({"status": "ok"})
@@ -183,6 +201,11 @@ class Server:
             return True
         from_browser = request.headers.get("User-Agent", "").startswith("Mozilla/")
         return self._loopback_only and from_browser and not Address(host).is_loopback
+
+
+def _abort(connection: Any) -> None:
+    if connection.transport is not None:
+        connection.transport.abort()
 
 
 def _listening_error(address: Address, error: OSError) -> ColmeError:

@@ -1,0 +1,39 @@
+"""Seeded fault schedules against the real round and link logic.
+
+FAULT_SCHEDULES sets how many are played, and FAULT_SEED the first seed.
+"""
+
+import logging
+import os
+
+import pytest
+
+from support.fault_invariants import check
+from support.fault_schedules import Schedule
+
+FIRST = int(os.environ.get("FAULT_SEED", "0"))
+SEEDS = range(FIRST, FIRST + int(os.environ.get("FAULT_SCHEDULES", "200")))
+SEEDS_A_TEST = 20
+
+
+@pytest.mark.parametrize("first", SEEDS[::SEEDS_A_TEST])
+def test_the_invariants_hold(first, caplog):
+    caplog.set_level(logging.INFO, "colme")
+    for seed in range(first, min(first + SEEDS_A_TEST, SEEDS.stop)):
+        caplog.clear()
+        with Schedule(seed) as schedule:
+            try:
+                check(schedule.play())
+            except Exception as error:
+                error.add_note(f"repeat it with FAULT_SEED={seed} FAULT_SCHEDULES=1")
+                error.add_note("\n".join([str(schedule.options), *schedule.story]))
+                raise
+
+
+def test_a_seed_repeats_its_schedule():
+    histories = []
+    for _ in range(2):
+        with Schedule(3) as schedule:
+            schedule.play(["crash", "partition", "reset"])
+            histories.append([(number, rows.tobytes()) for number, rows in schedule.estimates])
+    assert histories[0] == histories[1]

@@ -1,0 +1,207 @@
+"""What must hold of a schedule that has been played."""
+
+import functools
+from collections import Counter
+
+import numpy as np
+
+import colme
+from colme.node.links import LIVE
+from colme.node.sources import source_for
+from support.fault_schedules import DEADLOCK_AT, ROUNDS
+
+ROUNDING = 1e-9
+SETTLING_ROUNDS = 8
+
+
+class Outcome:
+    def __init__(self, schedule):
+        self.schedule, self.settings = schedule, schedule.settings
+        self.cluster, self.run = schedule.cluster, schedule.cluster.coordinator.run
+        self.started = [node for node in self.cluster.nodes.values() if node.engine]
+        self.survivors = [node for node in self.started if node.name not in schedule.gone]
+        self.host = {a: node for node in self.survivors for a in node.engine.agents.ids.tolist()}
+        self.links = {
+            pair
+            for links in (node.engine.agents.links for node in self.survivors)
+            for pair, state in zip(
+                zip(links.agent.tolist(), links.peer.tolist(), strict=True),
+                links.state,
+                strict=True,
+            )
+            if state == LIVE and pair[1] in self.host
+        }
+        self.stream = functools.cache(self._stream)
+        self.cuts = self.run.job.traits.cuts
+
+    def _stream(self, node):
+        """Shape (rounds, K, D)."""
+        if self.settings.live:
+            return np.array(node.observed)
+        source = source_for(self.settings, node.engine.assignment)
+        return np.array([source.at(number)[0] for number in range(1, ROUNDS + 1)])
+
+    def row(self, agent):
+        return self.host[agent].engine.agents.ids.tolist().index(agent)
+
+    def estimate(self, agent):
+        return self.host[agent].engine.agents.estimate[self.row(agent)]
+
+    def truth(self, agent):
+        if self.settings.live:
+            return np.array(self.schedule.means[agent % 2])
+        return self.run.job.truth(np.array([agent]), changed=bool(self.settings.change_round))[0]
+
+    def alike(self, a, b):
+        return bool((self.truth(a) == self.truth(b)).all())
+
+    def has_settled(self, agent):
+        """Whether it has noticed its change of mean, if any, in time to be judged afresh."""
+        count = self.host[agent].engine.agents.samples.count[self.row(agent)]
+        if not self.settings.change_round:
+            return count > SETTLING_ROUNDS
+        before = self.run.job.truth(np.array([agent]), changed=False)[0]
+        changed = (before != self.truth(agent)).any()
+        return count > SETTLING_ROUNDS and not (changed and count == ROUNDS)
+
+    def calm_simulation(self):
+        options = self.schedule.options | {"interval": 0, "faults": ()}
+        del options["peer_timeout"], options["grace"]
+        return colme.simulate(**options)
+
+
+def nobody_is_stuck(outcome):
+    schedule = outcome.schedule
+    refusals = {n.name: n.refusal for n in outcome.cluster.nodes.values() if n.refusal}
+    assert not refusals, f"refused: {refusals}"
+    rounds = {node.name: node.engine.agents.round for node in outcome.survivors}
+    assert len(rounds) == len(outcome.cluster.nodes) - len(schedule.gone), "a node never started"
+    if outcome.settings.live:
+        assert min(rounds.values()) >= ROUNDS, f"stalled at {rounds}"
+        return
+    assert schedule.clock.now < DEADLOCK_AT - 1, f"deadlock at {rounds}"
+    assert set(rounds.values()) == {ROUNDS}, f"ended at {rounds}"
+
+
+def the_coordinator_tells_the_truth(outcome):
+    if outcome.settings.live:
+        return
+    dead = {name for name, why in outcome.schedule.gone.items() if why == "dead"}
+    assert outcome.run.state == ("degraded" if dead else "complete")
+    assert {member.name for member in outcome.run.missing()} == dead
+    records = outcome.cluster.database.records()
+    assert not any(record.lost_metric_rounds for record in records), "metrics were lost"
+    expected = np.zeros(ROUNDS)
+    for record in records:
+        assert record.name in outcome.schedule.gone or record.metrics_through == ROUNDS
+        expected[: record.metrics_through] += record.hosted
+    assert outcome.cluster.database.totals()[:, 1].tolist() == expected.tolist()
+
+
+def each_sample_counts_once(outcome):
+    for node in outcome.survivors:
+        samples, stream = node.engine.agents.samples, outcome.stream(node)
+        for row, count in enumerate(samples.count.astype(int)):
+            # An agent that noticed drift keeps its newest samples.
+            assert count == len(stream) or (outcome.settings.drift and 0 < count < len(stream))
+            np.testing.assert_allclose(samples.mean[row], stream[-count:, row].mean(axis=0))
+
+
+def estimates_stay_within_the_samples(outcome):
+    if outcome.settings.algorithm == "eb-colme":
+        return
+    rounds = np.concatenate([[number] * len(rows) for number, rows in outcome.schedule.estimates])
+    estimates = np.concatenate([rows for _, rows in outcome.schedule.estimates])
+    if outcome.settings.live:
+        samples = np.concatenate(outcome.schedule.observed)
+        low, high = samples.min(axis=0), samples.max(axis=0)
+        estimates = estimates[~np.isnan(estimates[:, 0])]
+    else:
+        streams = np.concatenate([outcome.stream(node) for node in outcome.started], axis=1)
+        low = np.minimum.accumulate(streams.min(axis=1))[rounds - 1]
+        high = np.maximum.accumulate(streams.max(axis=1))[rounds - 1]
+    assert ((estimates >= low - ROUNDING) & (estimates <= high + ROUNDING)).all()
+
+
+def both_ends_agree(outcome):
+    lopsided = {(a, b) for a, b in outcome.links if (b, a) not in outcome.links}
+    assert not lopsided, f"live at one end only: {lopsided}"
+    for node in outcome.survivors:
+        links, mailbox = node.engine.agents.links, node.engine.agents.mailbox
+        records = mailbox.routes.records
+        silent = records[(links.state[records] == LIVE) & ~mailbox.heard]
+        pairs = zip(links.agent[silent].tolist(), links.peer[silent].tolist(), strict=True)
+        unheard = {pair for pair in pairs if pair in outcome.links}
+        if outcome.settings.live or outcome.settings.drift:
+            unheard = {(a, b) for a, b in unheard if not _is_quiet(outcome, b)}
+        assert not unheard, f"live but not heard: {unheard}"
+
+
+def _is_quiet(outcome, agent):
+    return outcome.host[agent].engine.agents.save()["agents"]["quiet"][outcome.row(agent)]
+
+
+def only_wrong_links_are_cut(outcome):
+    edges = [(a, b) for a, b in outcome.run.roster.edges.tolist()]
+    assert len(set(edges)) == len(edges) and all(a < b for a, b in edges), "not a simple graph"
+    assert max(Counter(np.ravel(edges)).values(), default=0) <= outcome.settings.degree
+    settled = set(filter(outcome.has_settled, outcome.host))
+    for a, b in edges:
+        if {a, b} <= settled and (outcome.alike(a, b) or not outcome.cuts):
+            assert (a, b) in outcome.links, f"the right link {a}-{b} is lost"
+    wrong = {(a, b) for a, b in outcome.links if {a, b} <= settled and not outcome.alike(a, b)}
+    assert not (outcome.cuts and wrong), f"wrong links are left: {wrong}"
+
+
+def estimates_converge(outcome):
+    if not all(map(outcome.has_settled, outcome.host)):
+        return
+    for agent, node in outcome.host.items():
+        count = node.engine.agents.samples.count[outcome.row(agent)]
+        error = np.abs(outcome.estimate(agent) - outcome.truth(agent)).max()
+        assert error < 6 / np.sqrt(count), f"agent {agent} is {error:.2f} off"
+
+
+def b_colme_pools_exactly(outcome):
+    """The paper's estimate, from walks over the final graph that never turn straight back."""
+    settings = outcome.settings
+    if settings.algorithm != "b-colme" or settings.live or settings.drift or settings.rewire:
+        return
+
+    def pooled(agent, came_from, hops):
+        samples = outcome.stream(outcome.host[agent])[: ROUNDS - hops, outcome.row(agent)]
+        total = np.append(samples.sum(axis=0), len(samples))
+        onward = [b for a, b in outcome.links if a == agent and b != came_from]
+        return total + sum(pooled(b, agent, hops + 1) for b in onward if hops < settings.depth)
+
+    for agent in outcome.host:
+        total = pooled(agent, None, 0)
+        np.testing.assert_allclose(outcome.estimate(agent), total[:-1] / total[-1], atol=ROUNDING)
+
+
+def delays_change_nothing(outcome):
+    if not outcome.schedule.only_delays:
+        return
+    table = outcome.calm_simulation().estimates
+    expected = np.stack([v for name, v in table.items() if name.startswith("estimate")], axis=1)
+    estimates = [outcome.estimate(agent) for agent in sorted(outcome.host)]
+    np.testing.assert_allclose(estimates, expected, rtol=0, atol=ROUNDING)
+
+
+INVARIANTS = (
+    nobody_is_stuck,
+    the_coordinator_tells_the_truth,
+    each_sample_counts_once,
+    estimates_stay_within_the_samples,
+    both_ends_agree,
+    only_wrong_links_are_cut,
+    estimates_converge,
+    b_colme_pools_exactly,
+    delays_change_nothing,
+)
+
+
+def check(schedule):
+    outcome = Outcome(schedule)
+    for invariant in INVARIANTS:
+        invariant(outcome)
