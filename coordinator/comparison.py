@@ -95,6 +95,13 @@ def differing(everyone: Sequence[Mapping[str, Any]]) -> list[str]:
     ]
 
 
+def coordinate_columns(result: Result, name: str) -> list[str]:
+    """The column of the estimates with this name, or for vectors one for each coordinate."""
+    if name in result.estimates:
+        return [name]
+    return [column for column in result.estimates if column.startswith(f"{name}_")]
+
+
 def setting_text(value: Any, separator: str = ",") -> str:
     """A setting from summary.json, as its flag would be written."""
     if isinstance(value, list):

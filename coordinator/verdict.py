@@ -39,6 +39,12 @@ def in_file_order(result: Result) -> bool:
     return result.summary["source"] == "data" and not result.summary["settings"]["resample"]
 
 
+def has_graph(result: Result) -> bool:
+    """Where agents hear everyone, no link is initial, and the table lists only some live ones."""
+    live = result.summary["source"] == "live"
+    return bool(result.links["initial"].any() or (live and len(result.links["a"])))
+
+
 def settled_metrics(result: Result) -> Table:
     """The metrics without the last rounds of a stopped run, which only some nodes reached."""
     summary, agents = result.summary, result.metrics["agents"]
@@ -93,7 +99,7 @@ def verdict(result: Result) -> list[str]:
         lines += _replay_comparison(scored)
     elif known.any():
         lines += _comparison(scored, summary["settings"]["epsilon"], agents)
-    if len(metrics["round"]) and (len(result.links["a"]) or metrics["live_links"].any()):
+    if len(metrics["round"]) and (has_graph(result) or metrics["live_links"].any()):
         lines.append(_links(result, metrics))
     return lines
 
@@ -159,12 +165,9 @@ def _replay_comparison(metrics: Table) -> list[str]:
 
 
 def _links(result: Result, metrics: Table) -> str:
-    if len(result.links["a"]):
-        groups = counted(len(np.unique(result.estimates["group"])), "group")
-        live, where = int(result.links["live"].sum()), f", in {groups}"
-    else:
-        live, where = int(metrics["live_links"][-1]), ""
-    line = f"{counted(live, 'link')} {'is' if live == 1 else 'are'} live{where}"
+    live = result.links["live"].sum() if has_graph(result) else metrics["live_links"][-1]
+    groups = counted(len(np.unique(result.estimates["group"])), "group")
+    line = f"{counted(live, 'link')} {'is' if live == 1 else 'are'} live, in {groups}"
     wrong, lost = metrics["wrong_links"][-1], metrics["lost_links"][-1]
     if np.isnan(wrong):
         return f"{line}."

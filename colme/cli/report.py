@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from colme.cli.options import start_logging
+from colme.coordinator.comparison import coordinate_columns
 from colme.coordinator.result import REPORT_FILE, SUMMARY_FILE, Result
 from colme.coordinator.verdict import FINAL_METRICS
 from colme.deploy.sweep import MANIFEST_FILE, RUNS_FOLDER, read_manifest
@@ -123,6 +124,9 @@ def _load(folder: Path, *, whole: bool) -> Result:
     for table, columns in NEEDED_COLUMNS.items():
         if lost := [name for name in columns if name not in getattr(result, table)]:
             raise InputError(f"{folder / table}.csv has no column {lost[0]}; restore the file")
+    for name in ("estimate", "true_mean"):
+        if not coordinate_columns(result, name):
+            raise InputError(f"{folder / 'estimates.csv'} has no column {name}; restore the file")
     summary = result.summary
     for needed, found in ((NEEDED_KEYS, summary), (NEEDED_SETTINGS, summary.get("settings"))):
         for key, kind in needed.items():

@@ -7,6 +7,7 @@ from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from colme.coordinator.comparison import coordinate_columns
 from colme.coordinator.report.sampling import Sample, sample_graph
 from colme.coordinator.report.style import FAINT, GREY, PALETTE
 from colme.coordinator.result import Result
@@ -52,12 +53,6 @@ def _positions(sample: Sample) -> Floats:
     return np.asarray(points)
 
 
-def coordinate_columns(result: Result, name: str) -> list[str]:
-    if name in result.estimates:
-        return [name]
-    return [column for column in result.estimates if column.startswith(f"{name}_")]
-
-
 def draw_network(result: Result) -> tuple[Figure, str]:
     """The picture and its caption, for a run that has links."""
     sample, everyone = sample_graph(result), len(result.estimates["agent"])
@@ -69,9 +64,12 @@ def draw_network(result: Result) -> tuple[Figure, str]:
 
     drawn = np.random.default_rng(0).permutation(len(sample.links)) < MOST_LINKS
     kept = sample.initial & sample.live
+    # The table cannot tell a cut from a link that went with its node, or that a newcomer split.
+    changed = result.summary["missing_nodes"] or result.summary.get("left_nodes")
+    gone = "link gone" if changed or result.summary["source"] == "live" else "link cut"
     keys = []
     for label, chosen, colour, sides in (
-        ("link cut", sample.initial & ~kept, CUT_COLOUR, [before]),
+        (gone, sample.initial & ~kept, CUT_COLOUR, [before]),
         ("link kept", kept, KEPT_COLOUR, [before, after]),
         ("new link", sample.live & ~kept, NEW_COLOUR, [after]),
     ):
@@ -95,8 +93,8 @@ def draw_network(result: Result) -> tuple[Figure, str]:
     caption = "Each agent has the same place in both pictures."
     if len(points) < everyone:
         caption += (
-            f" They show {len(points)} neighbouring agents of the {everyone:,}, and the links "
-            "among those."
+            f" They show {len(points)} of the {everyone:,} agents, found by following live links, "
+            "and only the links among those."
         )
     if not drawn.all():
         caption += f" Of {len(drawn):,} links, {MOST_LINKS:,} are drawn."

@@ -14,7 +14,7 @@ from colme.coordinator.report.markup import Markup, image, joined, tag
 from colme.coordinator.report.network import draw_network
 from colme.coordinator.report.style import render, styled
 from colme.coordinator.result import Result, replacing
-from colme.coordinator.verdict import REPLAY_CAVEAT, counted, in_file_order, verdict
+from colme.coordinator.verdict import REPLAY_CAVEAT, counted, has_graph, in_file_order, verdict
 from colme.coordinator.wording import some_of
 from colme.protocol.errors import InputError
 
@@ -75,7 +75,7 @@ def _one_run(result: Result, everyone: Sequence[Series]) -> Iterator[Markup]:
     yield _warnings(list(_troubles(result)))
     yield tables.tiles(result)
     yield _curves(everyone)
-    if len(result.links["a"]) and len(result.estimates["agent"]) > 1:
+    if has_graph(result):
         figure, caption = draw_network(result)
         picture = image(render(figure, "svg"), "The graph before and after the run")
         yield _section("The graph", tag("figure", picture), tag("p", caption, class_="note"))

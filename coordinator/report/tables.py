@@ -5,11 +5,17 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from colme.coordinator.comparison import BOOKKEEPING, Series, differing, setting_text
+from colme.coordinator.comparison import (
+    BOOKKEEPING,
+    Series,
+    coordinate_columns,
+    differing,
+    setting_text,
+)
 from colme.coordinator.report.markup import Markup, joined, table, tag
-from colme.coordinator.report.network import MOST_COORDINATES, coordinate_columns
+from colme.coordinator.report.network import MOST_COORDINATES
 from colme.coordinator.result import Result
-from colme.coordinator.verdict import counted, in_file_order, key_figures, rounded
+from colme.coordinator.verdict import counted, has_graph, in_file_order, key_figures, rounded
 from colme.coordinator.wording import percent
 from colme.protocol.settings import Experiment
 
@@ -45,7 +51,7 @@ def tiles(result: Result) -> Markup:
             ours, alone = figures[name], figures[f"{name}_local"]
             if ours is not None and alone is not None:
                 shown.append((title, write(ours), f"{write(alone)} going alone"))
-    if len(result.links["a"]):
+    if has_graph(result):
         first, live = (result.links[column].sum() for column in ("initial", "live"))
         shown.append(("Live links", _whole(live), f"{first:,} at the start"))
     if summary["messages"]:
