@@ -129,14 +129,14 @@ class Roster:
         links = self._links[self._link_hosts == member.record.node]
         known = np.union1d(member.agents, links[:, 1])
         if self._all_know_all:
-            # An evicted agent is nobody's candidate, though its own node still lists it.
-            known = np.union1d(known, np.setdiff1d(self._agents, list(self.evicted)))
+            known = np.union1d(known, self._agents)
         classes = [self._job.classes(known, changed=changed) for changed in (False, True)]
         return Network(
             round=self.frontier,
             nodes=[host.info() for host in self.hosts_of(known)],
             directory=to_column(np.stack((known, self._host_of(known), *classes), axis=1), ID),
             links=to_column(links, ID),
+            evicted=sorted(self.evicted) if self._all_know_all else [],
         )
 
     def assignment(self, member: Member) -> Assignment:

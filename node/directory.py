@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from colme.protocol.arrays import ID, Ints, find, from_column
+from colme.protocol.arrays import ID, Bools, Ints, find, from_column
 from colme.protocol.control import Network
 
 NOWHERE = -1
@@ -14,6 +14,10 @@ class Directory:
         self.agents: Ints = rows[0]
         self.hosts: Ints = rows[1]
         self._classes: Ints = rows[2:]
+        self._evicted = np.array(network.evicted, np.int64)
+
+    def may_link(self, first: Ints, second: Ints) -> Bools:
+        return ~(np.isin(first, self._evicted) | np.isin(second, self._evicted))
 
     def host_of(self, agents: Ints) -> Ints:
         places = find(self.agents, agents)

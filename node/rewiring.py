@@ -43,6 +43,7 @@ class Rewirer:
             seed = self._settings.seed
             order = np.argsort(randomness.hashes(seed, randomness.Purpose.MATCHING, trial, agents))
             couples = agents[order[: len(order) // 2 * 2]].reshape(-1, 2)
+            couples = couples[self._directory.may_link(*couples.T)]
             pairs = np.concatenate((couples, couples[:, ::-1]))
             self._matchings = {
                 other: matching

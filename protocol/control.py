@@ -103,6 +103,8 @@ class Network(Message):
     """Rows of (agent, its node, its class, its class after the change), ascending."""
     links: bytes
     """Rows of (own agent, neighbour)."""
+    evicted: list[Index] = Field(default_factory=list)
+    """With rewiring: the agents that may have no link."""
 
 
 class Assignment(Message):
