@@ -45,6 +45,10 @@ class Follower:
     def position(self) -> Position:
         return copy.deepcopy(self._position)
 
+    @property
+    def is_within_line(self) -> bool:
+        return bool(self._splitter.pending)
+
     def close(self) -> None:
         if self._file is not None:
             os.close(self._file)
@@ -54,7 +58,9 @@ class Follower:
         """None when there is nothing new. OSError may pass if one tries again."""
         if self._file is None:
             self._find_place()
-        assert self._file is not None
+            return []
+        if not self._position.cursor.offset and (missed := self._copy_made_unseen()):
+            self._start(missed)
         # Ask first: once the successor is in use, nothing more is written to this file.
         successor = self._successor(os.fstat(self._file))
         position, pending = self._position, self._splitter.pending
@@ -76,7 +82,7 @@ class Follower:
             return []
         end = position.cursor.offset - start
         position.mark = zlib.crc32(data[max(0, end - MARK_BYTES) : end])
-        position.modified_ns = os.fstat(self._file).st_mtime_ns
+        position.modified_ns = max(position.modified_ns, os.fstat(self._file).st_mtime_ns)
         return lines
 
     def _open(self, path: Path) -> os.stat_result:
@@ -87,7 +93,8 @@ class Follower:
 
     def _start(self, path: Path) -> None:
         status = self._open(path)
-        self._position = Position(inode=status.st_ino, modified_ns=status.st_mtime_ns)
+        passed = [age[0] for age, _ in self._rotated()] if path == self._path else []
+        self._position = Position(Cursor(), status.st_ino, max([status.st_mtime_ns, *passed]))
         self._splitter = LineSplitter(self._position.cursor)
 
     def _find_place(self) -> None:
@@ -99,16 +106,32 @@ class Follower:
         self._splitter = LineSplitter(position.cursor)
         newer = [path for age, path in self._rotated() if age[0] >= position.modified_ns]
         renamed = [Path(e) for e in os.scandir(self._path.parent) if e.inode() == position.inode]
-        copies = newer if position.cursor.offset else []
-        for path in (*renamed, *copies, self._path):
+        if position.cursor.offset:
+            moved = [path for path in renamed if path != self._path]
+            candidates = [*moved, *self._copies(), self._path, *newer]
+        else:
+            # With nothing read there is no mark, and an unrelated file may have reused the inode.
+            candidates = [path for path in renamed if path == self._path or path in newer]
+        for path in candidates:
             if self._holds_mark(path):
                 position.inode = self._open(path).st_ino
                 return
         self._start(next(iter(newer), self._path))
-        log.warning(
-            "%s no longer holds the %d lines read so far; reading %s from its start",
-            *(self._path, position.cursor.line, self.current),
-        )
+        if position.cursor.offset:
+            log.warning(
+                "%s no longer holds the %d lines read so far; reading %s from its start",
+                *(self._path, position.cursor.line, self.current),
+            )
+
+    def _copies(self) -> list[Path]:
+        """The rotated files that were written since the last read."""
+        return [path for age, path in self._rotated() if age[0] > self._position.modified_ns]
+
+    def _copy_made_unseen(self) -> Path | None:
+        """An empty file can be filled, copied and truncated between two reads."""
+        if self.current != self._path:
+            return None
+        return next((p for p in self._copies() if p.stat().st_ino != self._position.inode), None)
 
     def _holds_mark(self, path: Path) -> bool:
         offset = self._position.cursor.offset

@@ -77,7 +77,7 @@ async def _follow(path: Path, node: Node, feeder: Feeder) -> None:
     positions, stored = TypeAdapter(Position), node.state.get("position")
     follower = Follower(path, positions.validate_json(stored) if stored else None)
     feeder.reader.read(follower.position.header, None)
-    trouble = None
+    trouble, has_hinted = None, False
     # One thread of its own, so that the file is closed only after the last read.
     with concurrent.futures.ThreadPoolExecutor(1, "colme-input") as disk:
         try:
@@ -92,6 +92,9 @@ async def _follow(path: Path, node: Node, feeder: Feeder) -> None:
                         log.warning("--input %s: %s; waiting for it", path, error.strerror)
                     lines, trouble = None, error.errno
                 if lines is None:
+                    if follower.is_within_line and not has_hinted:
+                        log.info("the last line of %s counts once it ends with a newline", path)
+                        has_hinted = True
                     await asyncio.sleep(POLL_SECONDS)
                 elif node.intake.is_open:
                     feeder.feed(str(follower.current), lines)

@@ -11,6 +11,8 @@ from colme.protocol.textfile import parse_number, quoted
 
 _COMMA_DECIMAL = re.compile(r"[-+−]?\d*,\d+([eE][-+]?\d+)?", re.ASCII)
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}", re.ASCII)
+_TOTAL = re.compile(r"\W*((grand |sub)?totals?|sum)\W*", re.IGNORECASE)
+_COLUMN_REMEDY = "to pick a column by its header, pass --value-column"
 _COMMA_REMEDY = "for a decimal comma, pass --decimal comma"
 
 
@@ -60,9 +62,12 @@ class RecordReader:
         delimiter = _delimiter_of(text, "\t;" if self._decimal == "comma" else "\t;,")
         cells = _without_blank_end(_cells(text, delimiter) if delimiter else text.split())
         agent = cells.pop(0) if self._agent_first and len(cells) > 1 else None
-        record = self._record(agent, cells)
+        try:
+            record = self._record(agent, cells)
+        except ValueError as error:
+            raise ValueError(f"{error}; {_COLUMN_REMEDY}" if len(cells) > 1 else error) from None
         if record.rows and dimensions not in (None, len(cells)):
-            remedy = _COMMA_REMEDY if _COMMA_DECIMAL.fullmatch(text) else "see --value-column"
+            remedy = _COMMA_REMEDY if _COMMA_DECIMAL.fullmatch(text) else _COLUMN_REMEDY
             raise ValueError(f"{quoted(text)} has {len(cells)} values, not {dimensions}; {remedy}")
         return record
 
@@ -90,6 +95,8 @@ class RecordReader:
         if len(cells) > header.columns:
             raise ValueError(f"{len(cells)} cells, where the header has {header.columns}")
         cells += [""] * (header.columns - len(cells))
+        if _TOTAL.fullmatch(cells[0]):
+            raise ValueError("this row is a total, not a sample")
         agent = None if header.agent is None else cells[header.agent].strip()
         return self._record(agent, [cells[place] for place in header.values])
 

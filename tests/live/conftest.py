@@ -1,0 +1,3 @@
+from support.live import site
+
+__all__ = ["site"]
