@@ -37,4 +37,5 @@ def configure_logging(log_format: str, log_level: str) -> None:
     handler = StandardErrorHandler()
     handler.setFormatter(JsonFormatter() if log_format == "json" else TextFormatter())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
     logging.getLogger("colme").setLevel(log_level.upper())
