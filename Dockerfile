@@ -24,12 +24,14 @@ RUN set -e; \
 
 FROM ${BASE_IMAGE}
 COPY --from=build /opt/colme /opt/colme
-RUN useradd --uid 10001 --user-group --no-log-init --create-home --home-dir /var/lib/colme colme
+# Slim images ship the standard library uncompiled, and every container would compile it anew.
+RUN useradd --uid 10001 --user-group --no-log-init --create-home --home-dir /var/lib/colme colme \
+    && /opt/colme/bin/python -m colme node --help > /dev/null
 ENV PATH=/opt/colme/bin:$PATH PYTHONUNBUFFERED=1 MPLCONFIGDIR=/tmp/matplotlib
 USER 10001:10001
 WORKDIR /var/lib/colme
 EXPOSE 7400
-HEALTHCHECK --interval=15s --timeout=10s --start-period=60s \
+HEALTHCHECK --interval=30s --timeout=10s --start-period=5m \
     CMD ["python", "-m", "colme.deploy.container_health"]
 ENTRYPOINT ["colme"]
 CMD ["--help"]

@@ -50,7 +50,7 @@ services:
       - ./docker-compose.yml:/project:ro
     healthcheck:
       test: [CMD, python, -m, colme.deploy.container_health]
-      interval: 2s
+      interval: 5s
       timeout: 10s
       start_period: 10m
 

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import shutil
+import stat
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
@@ -15,9 +16,10 @@ from pydantic import AfterValidator, Field
 
 from colme.deploy import container_entry as entry
 from colme.deploy.image import DEFAULT_BASE_IMAGE, write_build_context
+from colme.deploy.prepare import local_node_count, share_out
 from colme.protocol.address import DEFAULT_PORT
 from colme.protocol.errors import InputError
-from colme.protocol.settings import Experiment, Options, Whole
+from colme.protocol.settings import Experiment, Options, Settings, Whole
 
 COMPOSE_FILE = "docker-compose.yml"
 EXPERIMENT_FILE = "experiment.toml"
@@ -47,6 +49,14 @@ class ComposeOptions(Options):
     """The coordinator's port on the host's loopback; 0 takes a free one."""
 
 
+def place_agents(settings: Settings) -> list[int]:
+    """How many agents each node hosts, where nothing starts a crashed node again."""
+    nodes = local_node_count(settings)
+    settings.fault_plan.refuse_restarts()
+    settings.fault_plan.check_nodes(nodes)
+    return share_out(settings.agents, nodes)
+
+
 def write_project(
     folder: Path, experiment: Experiment, placement: Sequence[int], options: ComposeOptions
 ) -> None:
@@ -63,7 +73,9 @@ def write_project(
                     (folder / part).rename(draft / f"old-{part}")
                 if (draft / part).exists():
                     (draft / part).rename(folder / part)
-        (folder / "results").mkdir(exist_ok=True)
+        if not (results := folder / "results").exists():
+            results.mkdir()
+            results.chmod(results.stat().st_mode | stat.S_IRGRP | stat.S_IXGRP)
     except OSError as error:
         reason = error.strerror or error
         raise InputError(f"cannot write the project in {folder}: {reason}; check --out") from None
@@ -197,7 +209,7 @@ def _coordinator(port: int) -> Service:
         ],
         "healthcheck": {
             "test": ["CMD", "python", "-m", "colme.deploy.container_health"],
-            "interval": "2s",
+            "interval": "5s",
             "timeout": "10s",
             "start_period": "10m",
         },

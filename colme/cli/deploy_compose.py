@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from colme.cli.options import experiment_argument, flags_of, load, start_logging
-from colme.deploy.compose import COMPOSE_FILE, ComposeOptions, write_project
-from colme.deploy.prepare import local_node_count, prepare, share_out
+from colme.deploy.compose import COMPOSE_FILE, ComposeOptions, place_agents, write_project
+from colme.deploy.prepare import prepare
 from colme.protocol.settings import Experiment
 
 DEFAULT_FOLDER = Path("colme-compose")
@@ -38,7 +38,7 @@ def command(experiment: Path | None, **flags: Any) -> None:
     start_logging(flags)
     options, asked = load(ComposeOptions, flags), load(Experiment, flags, experiment)
     settings = prepare(asked).settings
-    placement = share_out(settings.agents, local_node_count(settings))
+    placement = place_agents(settings)
     folder = asked.out or DEFAULT_FOLDER
     write_project(folder, asked, placement, options)
     click.echo(

@@ -12,7 +12,6 @@ from urllib.parse import urlsplit
 from colme.coordinator.result import Result
 from colme.protocol.errors import ColmeError, InputError
 
-POLL_SECONDS = 0.05
 REQUEST_SECONDS = 5.0
 STOP_SECONDS = 30.0
 LOG_TAIL_LINES = 15
@@ -71,6 +70,7 @@ class Cluster(abc.ABC):
     coordinator: Member
     nodes: Sequence[Member]
     token: str
+    _poll_seconds = 0.05
 
     def __init__(self, timeout: float) -> None:
         self.timeout = timeout
@@ -191,7 +191,7 @@ class Cluster(abc.ABC):
         while not done():
             if time.monotonic() > deadline:
                 return False
-            time.sleep(POLL_SECONDS)
+            time.sleep(self._poll_seconds)
         return True
 
     def _failure(self, problem: str, status: Status | None = None) -> ClusterError:

@@ -59,6 +59,7 @@ class ContainerCluster(Cluster):
 
     coordinator: Container
     nodes: list[Container]
+    _poll_seconds = 0.25  # A look may start the docker command.
 
     def __init__(self, folder: Path, variables: Mapping[str, str], timeout: float) -> None:
         super().__init__(timeout)

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from colme.deploy.compose import EXPERIMENT_FILE, ComposeOptions, write_experiment, write_project
-from colme.deploy.prepare import local_node_count, prepare, share_out
+from colme.deploy.compose import EXPERIMENT_FILE, ComposeOptions, place_agents, write_experiment, write_project
+from colme.deploy.prepare import prepare
 from colme.protocol.errors import InputError
 from colme.protocol.loading import load_options
 from colme.protocol.settings import Experiment
@@ -32,7 +32,7 @@ class ClusterFactory:
         if "out" in settings:
             raise InputError("out cannot be chosen in a test; the results are in cluster.out")
         filled = prepare(asked).settings
-        placement = share_out(filled.agents, local_node_count(filled))
+        placement = place_agents(filled)
         folder = Path(tempfile.mkdtemp(prefix="cluster-", dir=self._folder))
         cluster: Cluster
         if containers:

@@ -9,8 +9,9 @@ import pytest
 import yaml
 
 import colme
-from colme.deploy.compose import ComposeOptions, write_project
+from colme.deploy.compose import ComposeOptions, place_agents, write_project
 from colme.deploy.container_health import is_healthy
+from colme.deploy.prepare import prepare
 from colme.protocol.settings import Experiment
 from support.images import OFFICIAL_IMAGE, ROOT
 
@@ -115,6 +116,12 @@ def test_what_cannot_work_is_refused(tmp_path, monkeypatch, experiment, options,
     with pytest.raises(colme.InputError, match=message):
         write_project(Path("out"), Experiment(**experiment), [1], ComposeOptions(**options))
     assert list(tmp_path.glob("out/*")) == []
+
+
+def test_a_fault_that_needs_a_restart_is_refused():
+    crash = {"kind": "crash", "nodes": [0], "round": 5, "restart_after": 1}
+    with pytest.raises(colme.InputError, match="restart_after"):
+        place_agents(prepare(Experiment(agents=3, faults=[crash])).settings)
 
 
 def test_the_health_check_follows_the_process(colme_cluster):
