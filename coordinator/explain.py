@@ -106,6 +106,7 @@ def _events(
     database: Database, census: Census, happened: Array, coordinates: list[str]
 ) -> Iterator[Event]:
     events_of = functools.cache(database.events)
+    last_change: dict[int, int] = {}
     peer_rows = find(census.ids, happened["peer"].astype(np.int64)).tolist()
     for event, peer_row in zip(happened, peer_rows, strict=True):
         kind, peer, evidence = EVENT_KINDS[event["kind"]], None, _evidence(event, coordinates)
@@ -113,7 +114,9 @@ def _events(
             peer = census.names[peer_row]
             if evidence is None and kind in ("cut-by-peer", "admitted"):
                 theirs = events_of(int(census.nodes[peer_row]))
-                evidence = _evidence_of_peer(event, theirs, coordinates)
+                since = theirs[theirs["round"] >= last_change.get(peer_row, 0)]
+                evidence = _evidence_of_peer(event, since, coordinates)
+            last_change[peer_row] = int(event["round"])
         text = describe_event(kind, peer, evidence, name_coordinate=len(coordinates) > 1)
         yield Event.model_validate(
             {"round": int(event["round"]), "kind": kind, "peer": peer}

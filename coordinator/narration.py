@@ -29,14 +29,18 @@ def digits_for(*values: float | None) -> int:
     return min(LEAST_DIGITS + max(shared, 0), MOST_DIGITS)
 
 
-def digits_of(explanation: Explanation) -> int:
+def digits_of(explanation: Explanation) -> list[int]:
+    """For each coordinate."""
     readings = (explanation, *explanation.partners, *explanation.history)
     vectors = [vector for one in readings for vector in (one.local_mean, one.estimate)]
-    return max(digits_for(*coordinate) for coordinate in zip(*vectors, strict=True))
+    return [digits_for(*coordinate) for coordinate in zip(*vectors, strict=True)]
 
 
-def show(values: Vector, digits: int) -> str:
-    texts = ["?" if value is None else f"{value:.{digits}g}" for value in values]
+def show(values: Vector, digits: list[int]) -> str:
+    texts = [
+        "?" if value is None else f"{value:.{shown}g}"
+        for value, shown in zip(values, digits, strict=True)
+    ]
     if len(texts) > MOST_COORDINATES:
         texts[MOST_COORDINATES:] = ["..."]
     return texts[0] if len(texts) == 1 else f"({', '.join(texts)})"

@@ -12,7 +12,7 @@ from colme.cli.terminal import say, say_table
 from colme.coordinator.explain import explain_results
 from colme.coordinator.explanation import Explanation, Reading
 from colme.coordinator.narration import digits_of, show
-from colme.protocol.errors import InputError
+from colme.protocol.errors import ColmeError, InputError
 
 HISTORY_LINES = 12
 INDENT = "  "
@@ -39,11 +39,20 @@ def command(agent: str, folder: Path | None, out: Path | None, as_json: bool, **
         _refuse_client_flags(flags)
         explanation = explain_results(folder, agent)
     else:
-        explanation = ask(Explanation, flags, "GET", "/api/explain", agent=agent)
+        explanation = _ask_coordinator(agent, flags)
     if as_json:
         click.echo(json.dumps(explanation.model_dump(), indent=2))
     else:
         _print(explanation)
+
+
+def _ask_coordinator(agent: str, flags: dict[str, Any]) -> Explanation:
+    try:
+        return ask(Explanation, flags, "GET", "/api/explain", agent=agent)
+    except InputError:
+        raise
+    except ColmeError as error:
+        raise ColmeError(f"{error}; for a run that has ended, name its FOLDER") from None
 
 
 def _refuse_client_flags(flags: dict[str, Any]) -> None:

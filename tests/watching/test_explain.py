@@ -8,13 +8,16 @@ from collections import defaultdict
 from contextlib import closing
 from statistics import fmean
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
 import colme
 from colme.cli.explain import command
 from colme.cli.terminal import printable
+from colme.coordinator.database import Database
 from colme.coordinator.explain import explain_results
+from colme.protocol.control import EVENT, EVENT_KINDS, Batch
 from colme.protocol.errors import InputError
 from support.conformance import FOLDER, settings_for
 
@@ -121,6 +124,35 @@ def test_drift_and_restored_links_are_told(tmp_path):
     assert told.events[1].round > 60
     assert told.events[1].peer is None
     assert [partner.agent for partner in told.partners] == ["high"]
+
+
+def test_a_cut_by_the_peer_shows_the_peers_evidence(tmp_path):
+    simulated(tmp_path, agents=2, means=[0], rounds=50)
+    cut, by_peer, revived = map(EVENT_KINDS.index, ("cut", "cut-by-peer", "revived"))
+    unknown = (0, *[np.nan] * 5)
+    events = [
+        (10, cut, 1, 0, 0, 7.0, 9, 2.0, 8, 4.5),
+        (11, by_peer, 0, 1, *unknown),
+        (20, revived, 0, 1, *unknown),
+        (30, by_peer, 0, 1, *unknown),
+    ]
+    with closing(Database(tmp_path)) as database, database.transaction():
+        happened = np.array(events, EVENT).tobytes()
+        batch = Batch(first_round=51, metrics=b"", events=happened, history_rounds=[], history=b"")
+        database.put_batch(0, batch)
+    first, _, second = explain_results(tmp_path, "a0").events
+    assert first.text == (
+        "a1 cut the link: own mean 2 (8 samples) against 7 (9), a gap of 5, over the limit of 4.5."
+    )
+    assert second.text == "a1 cut the link."
+
+
+def test_new_partners_are_told(tmp_path):
+    simulated(tmp_path, agents=20, degree=4, means=[0, 20], rewire=True, rounds=200)
+    events = [e for n in range(20) for e in explain_results(tmp_path, f"a{n:02}").events]
+    admissions = [event.evidence for event in events if event.kind == "admitted"]
+    assert admissions
+    assert all(abs(one.own_mean - one.peer_mean) <= one.threshold for one in admissions)
 
 
 def test_a_vector_names_the_coordinate_that_decided(tmp_path):

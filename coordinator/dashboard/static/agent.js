@@ -4,7 +4,8 @@ const TYPING_MS = 150;
 
 const inspected = { name: null, explanation: null };
 
-const agentButton = (name) => element("button", { type: "button", className: "link", value: name }, name);
+const agentButton = (name) =>
+  element("button", { type: "button", className: "link", value: name }, name);
 
 function whyUnanswered(error) {
   if (error instanceof Refusal) return error.message;
@@ -41,7 +42,8 @@ async function refreshAgent() {
 
 function showAgent() {
   if (!inspected.explanation) return;
-  const { node, summary, coordinates, partners, live_links, events, earlier_events, history } = inspected.explanation;
+  const { node, summary, coordinates, partners, live_links, events, earlier_events, history } =
+    inspected.explanation;
   $("agent-story").hidden = false;
   fill($("agent-place"), `on node ${node}`);
   fill($("agent-summary"), ...summary.map((sentence) => element("p", {}, sentence)));
@@ -51,7 +53,9 @@ function showAgent() {
   fill(choice, ...coordinates.map((name) => element("option", {}, `Coordinate ${name}`)));
   const own = (reading) => reading.local_mean[choice.selectedIndex];
   const estimate = (reading) => reading.estimate[choice.selectedIndex];
-  const digits = digitsFor(known([...partners, ...history].flatMap((one) => [own(one), estimate(one)])));
+  const digits = digitsFor(
+    known([...partners, ...history].flatMap((one) => [own(one), estimate(one)])),
+  );
   const format = (value) => number(value, digits);
 
   const some = partners.length < live_links ? ` (${partners.length} of ${whole(live_links)})` : "";

@@ -31,13 +31,22 @@ function drawChart(figure, spec) {
   if (figure.hidden) return;
 
   const width = figure.clientWidth;
-  const ticks = ticksOver(fromZero ? 0 : Math.min(...values), Math.max(...values), 4, log ? 1 : leastStep);
+  const ticks = ticksOver(
+    fromZero ? 0 : Math.min(...values),
+    Math.max(...values),
+    4,
+    log ? 1 : leastStep,
+  );
   const labels = ticks.map((tick) => format(log ? 10 ** tick : tick));
-  const left = Math.max(52, 10 + CHARACTER_WIDTH * Math.max(...labels.map((label) => label.length)));
+  const left = Math.max(
+    52,
+    10 + CHARACTER_WIDTH * Math.max(...labels.map((label) => label.length)),
+  );
   const [right, floor] = [width - MARGIN.right, height - MARGIN.bottom];
   const last = lastRound ?? rounds.at(-1);
   const x = (round) => left + (round / last) * (right - left);
-  const y = (value) => floor - ((value - ticks[0]) / (ticks.at(-1) - ticks[0])) * (floor - MARGIN.top);
+  const y = (value) =>
+    floor - ((value - ticks[0]) / (ticks.at(-1) - ticks[0])) * (floor - MARGIN.top);
 
   const curve = ({ tone, values }) => {
     const steps = values.map((value, place) => {
@@ -51,11 +60,14 @@ function drawChart(figure, spec) {
     shape("line", { class: name, x1: x(round), x2: x(round), y1: top, y2: floor });
 
   const nearest = (best, round, place) =>
-    Math.abs(x(round) - figure.pointerX) < Math.abs(x(rounds[best]) - figure.pointerX) ? place : best;
+    Math.abs(x(round) - figure.pointerX) < Math.abs(x(rounds[best]) - figure.pointerX)
+      ? place
+      : best;
   const pointed = figure.pointerX !== undefined;
   const read = pointed ? rounds.reduce(nearest, 0) : rounds.length - 1;
   const keys = series.map(({ tone, label, values }) =>
-    key(tone, `${label} ${values[read] === null ? "?" : format(values[read])}`));
+    key(tone, `${label} ${values[read] === null ? "?" : format(values[read])}`),
+  );
   const legend = element("span", { className: "legend" }, ...keys);
   if (pointed) legend.prepend(element("span", {}, `round ${whole(rounds[read])}`));
 
@@ -68,7 +80,12 @@ function drawChart(figure, spec) {
       shape("text", { x: left - 6, y: y(tick) + 4, "text-anchor": "end" }, labels[place]),
     ]),
     ...roundTicks.map((round) =>
-      shape("text", { x: x(round), y: height - 5, "text-anchor": "middle" }, round ? whole(round) : "round 0")),
+      shape(
+        "text",
+        { x: x(round), y: height - 5, "text-anchor": "middle" },
+        round ? whole(round) : "round 0",
+      ),
+    ),
     ...marks.map((round) => upright("mark", round, floor - 8)),
     ...series.toReversed().map(curve),
     ...(pointed ? [upright("cursor", rounds[read], MARGIN.top)] : []),
@@ -86,8 +103,13 @@ function drawCurves({ curves, status, epsilon, truth_is_file_mean }) {
     { label: status.algorithm, tone: "together", values: curves[name] },
     { label: "alone", tone: "alone", values: curves[`${name}_local`] },
   ];
-  const count = (title, label, values) =>
-    ({ title, series: [{ label, tone: "together", values }], format: whole, fromZero: true, leastStep: 1 });
+  const count = (title, label, values) => ({
+    title,
+    series: [{ label, tone: "together", values }],
+    format: whole,
+    fromZero: true,
+    leastStep: 1,
+  });
   const shares = { ...common, format: percent, fromZero: true };
 
   drawChart($("wrong-chart"), {
@@ -107,11 +129,17 @@ function drawCurves({ curves, status, epsilon, truth_is_file_mean }) {
     ? { ...shares, title: "Links between classes", series: remaining }
     : { ...common, ...count("Live links", "links", curves.live_links) };
   drawChart($("links-chart"), links);
-  drawChart($("agents-chart"), { ...common, ...count("Agents", "reporting", status.live ? curves.agents : []) });
+  drawChart($("agents-chart"), {
+    ...common,
+    ...count("Agents", "reporting", status.live ? curves.agents : []),
+  });
 
   let note = "";
   if (!curves.round.length) note = "The curves begin with the first round.";
-  else if (status.live) note = "Nobody knows the true means of a live run, so there are no error curves.";
-  else if (truth_is_file_mean) note = "Each stream's whole-file mean stands in for its truth, so going alone is exact by the end.";
+  else if (status.live)
+    note = "Nobody knows the true means of a live run, so there are no error curves.";
+  else if (truth_is_file_mean)
+    note =
+      "Each stream's whole-file mean stands in for its truth, so going alone is exact by the end.";
   fill($("curves-note"), note);
 }

@@ -40,7 +40,8 @@ function fill(parent, ...children) {
   [...wanted].forEach((child, place) => {
     if (!kept[place]) parent.append(child);
     else if (kept[place].isEqualNode(child)) return;
-    else if (kept[place].cloneNode().isEqualNode(child.cloneNode())) fill(kept[place], ...child.childNodes);
+    else if (kept[place].cloneNode().isEqualNode(child.cloneNode()))
+      fill(kept[place], ...child.childNodes);
     else kept[place].replaceWith(child);
   });
   while (kept.length > children.length) parent.lastChild.remove();
@@ -49,11 +50,19 @@ function fill(parent, ...children) {
 /** Each column is [heading, a function from a row to its cell, class]. */
 function fillTable(table, columns, rows) {
   const line = (tag, content) =>
-    element("tr", {}, ...columns.map((column) => element(tag, { className: column[2] ?? "" }, content(column))));
+    element(
+      "tr",
+      {},
+      ...columns.map((column) => element(tag, { className: column[2] ?? "" }, content(column))),
+    );
   table.hidden = !rows.length;
   fill(
     table,
-    element("thead", {}, line("th", ([heading]) => heading)),
+    element(
+      "thead",
+      {},
+      line("th", ([heading]) => heading),
+    ),
     element("tbody", {}, ...rows.map((row) => line("td", ([, cell]) => cell(row)))),
   );
 }

@@ -1,7 +1,11 @@
 // The graph. Live links pull, agents push each other away, and each is drawn towards the place of
 // its own mean, low on the left. So groups come apart as the links between them are cut.
 
-const RAMP = [[48, 96, 205], [32, 164, 160], [238, 160, 40]];
+const RAMP = [
+  [48, 96, 205],
+  [32, 164, 160],
+  [238, 160, 40],
+];
 const GROUP_COLOURS = ["#3060cd", "#eea028", "#20a4a0", "#b455c8", "#7a9e2d", "#9a6a48"];
 const NO_COLOUR = "#9aa3b0";
 const COOLING = 0.96;
@@ -14,7 +18,9 @@ const scene = { graph: null, dots: new Map(), order: [], heat: 0, moving: false,
 function rampColour(share) {
   const place = Math.min(Math.max(share, 0), 1) * (RAMP.length - 1);
   const from = Math.min(Math.floor(place), RAMP.length - 2);
-  const mixed = RAMP[from].map((part, axis) => part + (RAMP[from + 1][axis] - part) * (place - from));
+  const mixed = RAMP[from].map(
+    (part, axis) => part + (RAMP[from + 1][axis] - part) * (place - from),
+  );
   return `rgb(${mixed.map(Math.round)})`;
 }
 
@@ -36,7 +42,11 @@ function showGraph(graph) {
   scene.graph = graph;
   scene.order = graph.names.map((name, place) => {
     const home = 2 * homes.shares[place] - 1;
-    const dot = scene.dots.get(name) ?? { name, x: home + Math.cos(place) / 9, y: Math.sin(2.4 * place) / 2 };
+    const dot = scene.dots.get(name) ?? {
+      name,
+      x: home + Math.cos(place) / 9,
+      y: Math.sin(2.4 * place) / 2,
+    };
     const estimate = graph.estimates[place];
     const byEstimate = estimate === null ? null : rampColour(colours.shares[place]);
     const colour = (byGroup ? GROUP_COLOURS[graph.groups[place]] : byEstimate) ?? NO_COLOUR;
@@ -54,25 +64,33 @@ function describeGraph(graph, colours) {
   const words = [];
   if (!total_agents) words.push("No agents yet.");
   else if (graph.topology === "none") words.push("Agents work alone, with no links.");
-  else if (graph.topology === "everyone") words.push("This algorithm has no links: any agent may ask any other.");
+  else if (graph.topology === "everyone")
+    words.push("This algorithm has no links: any agent may ask any other.");
   else if (!graph.cuts) words.push("This algorithm cuts no links.");
   if (total_groups && graph.topology !== "none") {
     const sizes = new Intl.ListFormat("en-GB").format(largest_groups.map(whole));
     const which = total_groups > largest_groups.length ? "the largest of" : "of";
-    words.push(`At round ${whole(graph.round)}: ${counted(total_groups, "group")}, ${which} ${sizes}.`);
+    words.push(
+      `At round ${whole(graph.round)}: ${counted(total_groups, "group")}, ${which} ${sizes}.`,
+    );
   }
   if (names.length < total_agents) {
-    words.push(`Drawn: a sample of ${names.length} of the ${whole(total_agents)} agents, and only the links among them.`);
+    words.push(
+      `Drawn: a sample of ${names.length} of the ${whole(total_agents)} agents, and only the links among them.`,
+    );
   }
   if (omitted_links) words.push(`${counted(omitted_links, "link")} not drawn.`);
   const coordinate = graph.coordinates.length > 1 ? ` in coordinate ${graph.coordinates[0]}` : "";
-  if (total_agents) words.push(`Lower means${coordinate} lie left. Click an agent for its story.`);
+  if (total_agents) words.push(`Lower means${coordinate} lie left. Click an agent for details.`);
   fill($("graph-caption"), words.join(" "));
 
   const labels = { live: "live", wrong: "between classes", cut: "cut" };
-  const states = Object.keys(labels).filter((state) => graph.links.some((link) => link[2] === state));
+  const states = Object.keys(labels).filter((state) =>
+    graph.links.some((link) => link[2] === state),
+  );
   fill($("graph-legend"), ...states.map((state) => key(state, labels[state])));
 
+  $("stage").hidden = !total_agents;
   $("graph-scale").hidden = !colours;
   if (!colours) return;
   const [low, bar, high] = $("graph-scale").children;
@@ -132,7 +150,10 @@ function paint() {
 
   const dots = scene.order;
   const radius = Math.min(8, 2.5 + 26 / Math.sqrt(dots.length));
-  for (const [axis, pixel, size] of [["x", "left", width], ["y", "top", height]]) {
+  for (const [axis, pixel, size] of [
+    ["x", "left", width],
+    ["y", "top", height],
+  ]) {
     const places = dots.map((dot) => dot[axis]);
     const [low, high] = [Math.min(...places), Math.max(...places)];
     const scale = (size - 4 * radius) / Math.max(high - low, 0.8);
@@ -161,7 +182,11 @@ function paint() {
     const isChosen = dot === dots[chosen];
     pen.beginPath();
     pen.arc(dot.left, dot.top, radius + 2 * isChosen, 0, 2 * Math.PI);
-    Object.assign(pen, { fillStyle: dot.colour, strokeStyle: ink(isChosen ? "ink" : "card"), lineWidth: 1 + isChosen });
+    Object.assign(pen, {
+      fillStyle: dot.colour,
+      strokeStyle: ink(isChosen ? "ink" : "card"),
+      lineWidth: 1 + isChosen,
+    });
     pen.fill();
     pen.stroke();
   }
@@ -174,7 +199,9 @@ function markInGraph(name) {
 
 function dotAt({ offsetX, offsetY }) {
   const distance = (dot) => Math.hypot(dot.left - offsetX, dot.top - offsetY);
-  return scene.order.filter((dot) => distance(dot) < REACH_PIXELS).sort((a, b) => distance(a) - distance(b))[0];
+  return scene.order
+    .filter((dot) => distance(dot) < REACH_PIXELS)
+    .sort((a, b) => distance(a) - distance(b))[0];
 }
 
 $("graph").onpointermove = (event) => {

@@ -3,7 +3,13 @@
 const POLL_MS = 1000;
 const ENDING_POLL_MS = 40_000;
 
-const watch = { overview: null, heardAt: null, locked: false, awaitingEnd: false, hasLastWord: false };
+const watch = {
+  overview: null,
+  heardAt: null,
+  locked: false,
+  awaitingEnd: false,
+  hasLastWord: false,
+};
 
 const isOver = (overview) => !["waiting", "running"].includes(overview.status.state);
 
@@ -17,15 +23,17 @@ function announce(tone, state, notice = "") {
   document.title = `colme: ${state}`;
 }
 
-function noticeOf({ status, error, folder }) {
+function noticeOf({ status, error, folder, node_counts }) {
   const detail = status.detail && `${status.detail[0].toUpperCase()}${status.detail.slice(1)}.`;
   const results = `Its results go to ${folder}.`;
+  const goingOn =
+    status.live && node_counts.alive ? " Its live nodes go on without the coordinator." : "";
   return {
     waiting: detail,
     running: detail,
     complete: `The run is complete. ${results}`,
     degraded: `The run ended without some of its nodes. ${detail} ${results}`,
-    stopped: `The run was stopped at round ${whole(status.round)}. ${results}`,
+    stopped: `The run was stopped at round ${whole(status.round)}.${goingOn} ${results}`,
     failed: `The run failed: ${error}.`,
   }[status.state];
 }
@@ -33,7 +41,9 @@ function noticeOf({ status, error, folder }) {
 function showFigures({ status, wall_seconds, sent_bytes }) {
   const { wrong_estimates, wrong_estimates_local, mse, mse_local, live_links } = status.metrics;
   const outOf = (total) => (total ? `of ${whole(total)}` : "");
-  const expected = status.live ? `${whole(status.expected_agents)} expected` : outOf(status.expected_agents);
+  const expected = status.live
+    ? `${whole(status.expected_agents)} expected`
+    : outOf(status.expected_agents);
   const figures = [
     ["Round", status.round, whole, outOf(status.rounds)],
     ["Agents", status.agents, whole, status.agents === status.expected_agents ? "" : expected],
@@ -44,11 +54,18 @@ function showFigures({ status, wall_seconds, sent_bytes }) {
     ["Time", wall_seconds, duration, ""],
   ];
   const tile = ([label, value, format, aside]) =>
-    element("div", {}, element("dt", {}, label),
-      element("dd", {}, format(value), element("span", { className: "muted" }, aside)));
+    element(
+      "div",
+      {},
+      element("dt", {}, label),
+      element("dd", {}, format(value), element("span", { className: "muted" }, aside)),
+    );
   fill($("figures"), ...figures.filter(([, value]) => Number.isFinite(value)).map(tile));
 
-  const [value, max] = status.state === "waiting" ? [status.agents, status.expected_agents] : [status.round, status.rounds];
+  const [value, max] =
+    status.state === "waiting"
+      ? [status.agents, status.expected_agents]
+      : [status.round, status.rounds];
   Object.assign($("progress"), { hidden: !max, max: max || 1, value, className: status.state });
 }
 
@@ -73,8 +90,14 @@ function showFailure(error) {
   const since = watch.heardAt ? ` What you see is from ${watch.heardAt.toLocaleTimeString()}.` : "";
   // fetch fails with these two; anything else is not the connection's fault.
   const silent = ["TypeError", "TimeoutError"].includes(error.name);
-  const cause = silent ? "The coordinator does not answer." : `The coordinator's answer is of no use: ${error.message}.`;
-  announce("lost", "connection lost", `${cause}${since} Agents may be going on without it. Trying again.`);
+  const cause = silent
+    ? "The coordinator does not answer."
+    : `The coordinator's answer is of no use: ${error.message}.`;
+  announce(
+    "lost",
+    "connection lost",
+    `${cause}${since} Agents may be going on without it. Trying again.`,
+  );
 }
 
 function askForToken(wrong = sessionStorage.getItem(TOKEN_KEY) !== null) {

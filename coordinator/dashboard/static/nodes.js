@@ -29,22 +29,36 @@ function showNodes(overview) {
   fill($("node-counts"), (words || "None has connected.") + listed);
 
   $("node-tiles").hidden = nodes.length < MIN_NODES_FOR_TILES;
-  fill($("node-tiles"), ...nodes.map((node) => element("i", { className: condition(node), title: node.name })));
+  fill(
+    $("node-tiles"),
+    ...nodes.map((node) => element("i", { className: condition(node), title: node.name })),
+  );
 
   const wanted = $("node-filter").value.trim().toLowerCase();
   const columns = [
     ["node", (node) => node.name],
-    ["state", (node) => element("span", { className: `badge ${condition(node)}` }, condition(node))],
+    [
+      "state",
+      (node) => element("span", { className: `badge ${condition(node)}` }, condition(node)),
+    ],
     ["agents", (node) => whole(node.agents), "number"],
     ["round", (node) => whole(node.round), "number"],
     ["lag", (node) => whole(node.lag), "number"],
     ["messages", (node) => whole(node.messages), "number"],
     ["sent", (node) => bytes(node.bytes), "number"],
-    ["sending", (node) => (rates.has(node.name) ? `${bytes(rates.get(node.name))}/s` : ""), "number"],
+    [
+      "sending",
+      (node) => (rates.has(node.name) ? `${bytes(rates.get(node.name))}/s` : ""),
+      "number",
+    ],
     ["address", (node) => node.address],
     ["trouble", (node) => node.trouble, "trouble"],
   ];
-  fillTable($("nodes"), columns, nodes.filter((node) => node.name.toLowerCase().includes(wanted)));
+  fillTable(
+    $("nodes"),
+    columns,
+    nodes.filter((node) => node.name.toLowerCase().includes(wanted)),
+  );
 }
 
 $("node-tiles").onclick = ({ target }) => {

@@ -1,0 +1,46 @@
+"""What watching a large run costs its coordinator. Run it with PYTHONPATH=tests."""
+
+import contextlib
+import statistics
+import tempfile
+from pathlib import Path
+from time import monotonic, process_time
+
+from colme.coordinator.census import take_census
+from colme.coordinator.dashboard.graph import graph_of
+from colme.coordinator.dashboard.overview import overview_of
+from colme.coordinator.database import Database
+from colme.coordinator.explain import explain
+from colme.coordinator.run import Run
+from colme.deploy.prepare import prepare
+from colme.protocol.settings import Experiment
+from support.crowd import fill_with_nodes
+
+AGENTS, NODES, ROUNDS, REPEATS = 10_000, 256, 500, 9
+
+
+def measure(name, make):
+    costs = []
+    for _ in range(REPEATS):
+        began = process_time()
+        size = len(make().model_dump_json())
+        costs.append(process_time() - began)
+    print(f"{name:12} {1000 * statistics.median(costs):5.1f} ms of CPU {size / 1000:5.0f} kB")
+
+
+def main():
+    job = prepare(Experiment(agents=AGENTS))
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.closing(Database(Path(folder))) as database,
+    ):
+        run = Run(job, database, monotonic())
+        fill_with_nodes(run, NODES, ROUNDS)
+        census = take_census(database)
+        measure("overview", lambda: overview_of(run, monotonic()))
+        measure("graph", lambda: graph_of(job, take_census(database)))
+        measure("explanation", lambda: explain(database, census, job.names[-1]))
+
+
+if __name__ == "__main__":
+    main()
