@@ -8,6 +8,7 @@ import argparse
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -15,9 +16,11 @@ import numpy as np
 
 import colme
 from colme.node.algorithms.base import Inbox, Step, Summary
+from colme.node.algorithms.drift import DriftDetector
 from colme.node.algorithms.eb_colme import EbColme
 from colme.node.algorithms.registry import register_algorithm
 from colme.protocol.arrays import Floats
+from colme.protocol.settings import Settings
 
 ROUNDS = 2000
 CHANGE_ROUND = 1000
@@ -31,6 +34,14 @@ POPULATIONS: dict[str, dict[str, Any]] = {
     "means uniform on 0 to 10": {"mean_distribution": "uniform:0,10"},
 }
 MINORITY_GAPS = (0.3, 0.5, 0.7, 1.0)
+STEADY_AGENTS = 300
+STEADY_STREAMS: dict[str, Callable[[np.random.Generator, int], Floats]] = {
+    "Student's t with 2 degrees of freedom": lambda random, size: random.standard_t(2, size),
+    "0/1 with 2% ones": lambda random, size: 1.0 * (random.random(size) < 0.02),
+    "exponential, but 0 nine times in ten": lambda random, size: (
+        random.exponential(1, size) * (random.random(size) < 0.1)
+    ),
+}
 
 
 class Row(NamedTuple):
@@ -175,8 +186,42 @@ def drift(bench: Bench) -> Iterator[Row]:
         yield Row(f"{algorithm}: % of the others alarmed", 100 * float(np.mean(alarmed)), 1)
 
 
+def detector(bench: Bench) -> Iterator[Row]:
+    random = np.random.default_rng(0)
+    for size in (0.5, 1.5, 10):
+        steps = (size * (taken >= CHANGE_ROUND) for taken in range(ROUNDS))
+        alarms = first_alarms(random.normal(step, 1, bench.agents) for step in steps)
+        delay = float(np.median(alarms)) - CHANGE_ROUND
+        yield Row(f"a change of {size}σ after 1,000 samples: median samples to notice", delay)
+    for name, draw in STEADY_STREAMS.items():
+        alarms = first_alarms(draw(random, STEADY_AGENTS) for _ in range(10 * bench.paper_agents))
+        case = f"{name}, {10 * bench.paper_agents:,} samples: % ever alarmed"
+        yield Row(case, 100 * float(np.isfinite(alarms).mean()), 1)
+
+
+def first_alarms(rounds: Iterator[Floats]) -> Floats:
+    """For each agent, how many samples it had taken at its first alarm; infinite with none."""
+    first = next(rounds)
+    agents = np.arange(len(first))
+    settings = Settings(
+        algorithm="local",
+        agents=len(first),
+        degree=0,
+        depth=1,
+        dimensions=1,
+        drift=True,
+        interval=0,
+    )
+    watcher = DriftDetector(settings, len(first))
+    alarms = np.full(len(first), np.inf)
+    for taken, samples in enumerate(chain([first], rounds), 1):
+        alarms[watcher.observe(agents, samples[:, None]) & np.isinf(alarms)] = taken
+    return alarms
+
+
 PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
-    part.__name__: part for part in (speed, joint, safety, minority, tables, rewiring, drift)
+    part.__name__: part
+    for part in (speed, joint, safety, minority, tables, rewiring, drift, detector)
 }
 
 

@@ -50,7 +50,8 @@ def run(algorithm: str, seed: int) -> tuple[Result, float]:
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch) / "run"
         quietly = ["--no-report", "--log-level", "warning", "--out", str(out)]
-        subprocess.run(command + quietly, check=True, stdout=subprocess.DEVNULL)
+        if status := subprocess.run(command + quietly, stdout=subprocess.DEVNULL).returncode:
+            sys.exit(f"{algorithm}: colme run ended with status {status}")
         return Result.load(out), children_seconds() - before
 
 

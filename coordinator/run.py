@@ -190,6 +190,9 @@ class Run:
     def _take_batch(self, record: Record, batch: Batch) -> None:
         last_round = batch.first_round + len(batch.metrics) // (8 * len(METRICS)) - 1
         if self.settings.live:
+            # Live rounds are never run twice, and the copy that a repeat would replace may be gone.
+            if batch.first_round <= record.metrics_through:
+                return
             self.database.thin(record.node, record.metrics_through, last_round)
         elif (gap := batch.first_round - record.metrics_through - 1) > 0:
             log.warning("the metrics of %d rounds of node %s were lost", gap, record.name)

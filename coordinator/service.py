@@ -106,6 +106,7 @@ class Coordinator:
             registration = decode_register(await channel.receive())
         await self._make_way_for(registration)
         member = None
+        patience = limits.HANDSHAKE_SECONDS + self.run.silence_seconds + self.run.settings.grace
         try:
             member = self.run.register(registration, monotonic())
             self._channels[member] = channel
@@ -114,7 +115,7 @@ class Coordinator:
                 await self._send_orders()
                 await channel.send_message(Ack())
                 # A machine that lost power leaves its connection open for good.
-                async with asyncio.timeout(self.run.silence_seconds + self.run.settings.grace):
+                async with asyncio.timeout(patience):
                     report = decode_report(await channel.receive())
                 if self._channels.get(member) is not channel:
                     return

@@ -11,8 +11,8 @@ from colme.protocol.settings import Settings
 GIB = 2**30
 # SQLite's limit on one value.
 MAX_CHECKPOINT_BYTES = 10**9
-# The arrays, their archive, and SQLite's copies as it binds and stores the archive.
-CHECKPOINT_COPIES = 4
+# The arrays, their archive, and SQLite's copies as it replaces the last archive.
+CHECKPOINT_COPIES = 5
 CONTAINER_LIMITS = (
     Path("/sys/fs/cgroup/memory.max"),
     Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),

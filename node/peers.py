@@ -47,6 +47,8 @@ class Peers:
         self._repeated_round = 0
         self._infos: dict[int, NodeInfo] = {}
         self._wanted: set[int] = set()
+        self._given_up: set[int] = set()
+        """Absent when last seen, so a later trial does not wait for them again."""
         self._leaving = False
         self.by_host: dict[int, Peer] = {}
         self.awaited: set[int] = set()
@@ -59,6 +61,7 @@ class Peers:
 
     def set_nodes(self, nodes: Iterable[NodeInfo], now: float) -> None:
         before, self._infos = self._infos, {info.node: info for info in nodes}
+        self._given_up &= self._infos.keys()
         self.incarnation = max(self.incarnation, self._infos[self._assignment.node].incarnation)
         for host, peer in self.by_host.items():
             info = self._infos.get(host)
@@ -75,11 +78,17 @@ class Peers:
         """Follow the agents' links."""
         self._wanted, welcome = self._agents.contacts()
         for host in self.by_host.keys() - welcome:
-            self._disconnect(self.by_host.pop(host), "no longer a neighbour")
+            peer = self.by_host.pop(host)
+            self._disconnect(peer, "no longer a neighbour")
+            if not peer.is_present:
+                self._given_up.add(host)
         for host in sorted(welcome - self.by_host.keys()):
             first = self._assignment.node < host or self.incarnation > 1
             delay = 0.0 if first else min(SECOND_DIALER_DELAY_SECONDS, self._timeout / 3)
             self.by_host[host] = Peer(self._infos[host], heard_at=now, dial_at=now + delay)
+            if host in self._given_up:
+                self._given_up.remove(host)
+                self.by_host[host].health = "dead"
         for host, peer in self.by_host.items():
             info = self._infos[host]
             if info.gone and info.incarnation >= peer.info.incarnation and not peer.connection:

@@ -16,6 +16,7 @@ from colme.planning.traffic import bytes_a_round
 from colme.protocol import limits
 from colme.protocol.arrays import Floats, Ints
 from colme.protocol.errors import InputError
+from colme.protocol.loading import load_options
 from colme.protocol.settings import Experiment, Settings
 
 ALGORITHMS = ("b-colme", "c-colme", "colme", "s-colme")
@@ -131,8 +132,8 @@ def _checked(e: Experiment, gap: float | None) -> Experiment:
     if max(len(e.means), len(e.shares or ())) > MAX_CLASSES:
         raise InputError(f"a plan is for at most {MAX_CLASSES} classes; list fewer")
     if not given(e, "means"):
-        places = range(len(e.shares or e.means))
-        e = e.model_copy(update={"means": tuple((i * (gap or DEFAULT_GAP),) for i in places)})
+        means = [place * (gap or DEFAULT_GAP) for place in range(len(e.shares or e.means))]
+        e = load_options(Experiment, None, dict(e) | {"means": means})
     refuse_conflicts(e, algorithm, find_algorithm(algorithm).traits, replay=False)
     return e.model_copy(update={"algorithm": algorithm, "agents": e.agents or DEFAULT_AGENTS})
 
@@ -164,7 +165,7 @@ def _settings(e: Experiment, sizes: Ints) -> Settings:
         "drift": False,
         "interval": 0.0,
     }
-    return Settings.model_construct(**dict(e) | filled)
+    return Settings.model_validate(dict(e) | filled)
 
 
 def _milestone(wrong: float, typical: float, bound: float) -> Milestone:

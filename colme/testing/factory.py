@@ -6,7 +6,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from colme.deploy.compose import EXPERIMENT_FILE, ComposeOptions, place_agents, write_experiment, write_project
+from colme.deploy.compose import (
+    EXPERIMENT_FILE,
+    ComposeOptions,
+    place_agents,
+    write_experiment,
+    write_project,
+)
 from colme.deploy.prepare import prepare
 from colme.protocol.errors import InputError
 from colme.protocol.loading import load_options

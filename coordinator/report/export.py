@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 
 from colme.coordinator.comparison import gather
@@ -64,5 +65,5 @@ def _figure(charts: Sequence[Chart], footnote: str) -> Figure:
     ]
     legend = figure.legend(keys, labels, loc="outside lower center", ncols=across)
     if footnote:
-        legend.set_title(footnote, prop={"size": 9, "style": "italic"})
+        legend.set_title(footnote, prop=FontProperties(size=9, style="italic"))
     return figure

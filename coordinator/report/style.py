@@ -58,6 +58,9 @@ def styled() -> Iterator[None]:
 def colours(count: int) -> list[str]:
     if count <= len(PALETTE):
         return list(PALETTE[:count])
+    if count <= (pairs := colormaps["tab20"]).N:
+        dark_first = [*range(0, pairs.N, 2), *range(1, pairs.N, 2)]
+        return [to_hex(pairs(place)) for place in dark_first[:count]]
     return [to_hex(colormaps["turbo"](0.05 + 0.9 * n / (count - 1))) for n in range(count)]
 
 

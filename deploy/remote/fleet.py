@@ -35,6 +35,8 @@ from colme.protocol.security import Security
 log = logging.getLogger(__name__)
 
 LAST_PORT = 65_535
+HURRIED_SECONDS = 2.0
+PATIENT_SECONDS = 60.0
 
 WayBack = Callable[[int], Awaitable[Address]]
 """From the coordinator's port, the address at which one machine reaches it."""
@@ -140,15 +142,16 @@ class Fleet:
                 finally:
                     for keeper in keepers:
                         keeper.cancel()
-                    await self.leave()
+                    finished = coordinator.run.state in ("complete", "degraded")
+                    await self.leave(PATIENT_SECONDS if finished else HURRIED_SECONDS)
 
             return await launch(
                 self._job, launcher, listen=listen, security=security, watch=watch, restarts=True
             )
 
-    async def leave(self) -> None:
+    async def leave(self, seconds: float = HURRIED_SECONDS) -> None:
         hosts, self._hosts = self._hosts, []
-        await asyncio.gather(*(host.leave() for host in hosts))
+        await asyncio.gather(*(host.leave(seconds) for host in hosts))
 
     def _show_how_to_ask(self, coordinator: Coordinator, folder: Path) -> None:
         options = self._credentials.options(folder)

@@ -15,7 +15,6 @@ from colme.protocol.errors import ColmeError
 
 ANSWER_SECONDS = 300.0
 HEARTBEAT_SECONDS = 30.0
-LEAVE_SECONDS = 3.0
 LAST_LINES = 3
 LOST_STATUS = 255  # As ssh exits.
 
@@ -86,12 +85,12 @@ class Host:
     async def introduce(self) -> None:
         self.facts = Facts.model_validate(await self.ask("describe"))
 
-    async def leave(self) -> None:
+    async def leave(self, seconds: float) -> None:
         """Let the steward stop the nodes and clean up. If it is slow, it finishes alone."""
         self._beating.cancel()
         with suppress(_Broken):
             self._orders.write_eof()
-        await asyncio.wait([self._listening], timeout=LEAVE_SECONDS)
+        await asyncio.wait([self._listening], timeout=seconds)
         self._listening.cancel()
 
     async def ask(self, order: str, attachment: Path | None = None, **arguments: Any) -> Any:

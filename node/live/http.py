@@ -1,10 +1,10 @@
 """`POST /samples` and `GET /estimate`."""
 
 import asyncio
-import codecs
+import json
 
 from aiohttp import web
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from colme.node.live.intake import Intake
 from colme.node.live.values import FORMS, MAX_BATCH_NUMBERS, Posted, as_numbers
@@ -27,16 +27,16 @@ class Receipt(BaseModel):
 def add_sample_routes(app: web.Application, intake: Intake, settled: asyncio.Event) -> None:
     async def post_samples(request: web.Request) -> web.Response:
         agent = _agent_of(request, intake)
-        body = (await request.read()).removeprefix(codecs.BOM_UTF8)
+        body = await request.read()
         if body.count(b",") >= MAX_BATCH_NUMBERS:
             return error_response(413, f"send at most {MAX_BATCH_NUMBERS:,} numbers in a request")
         try:
-            numbers = as_numbers(Posted.model_validate_json(body).root)
-        except ValidationError:
+            posted = Posted.model_validate(json.loads(body, parse_int=float))
+        except (ValueError, RecursionError):
             shown = quoted(body[:200].decode(errors="replace"))
             raise InputError(f"{shown} is not samples in JSON; {FORMS}") from None
         await settled.wait()
-        accepted = intake.take(agent, numbers, request.headers.get(KEY_HEADER))
+        accepted = intake.take(agent, as_numbers(posted.root), request.headers.get(KEY_HEADER))
         # Requests that arrive together share one write.
         await asyncio.sleep(0)
         intake.store()

@@ -1,9 +1,9 @@
 """What counts as samples, wherever they come from."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import ConfigDict, RootModel
+from pydantic import ConfigDict, FailFast, RootModel
 
 from colme.protocol import limits
 from colme.protocol.arrays import Floats
@@ -13,7 +13,11 @@ MAX_BATCH_NUMBERS = 100_000
 FORMS = "give a number, a list of numbers, or a list of equally long lists"
 
 
-class Posted(RootModel[float | list[float] | list[list[float]]]):
+# Without FailFast, a long list of the other shape would make an error for each item.
+_Numbers = Annotated[list[float], FailFast()]
+
+
+class Posted(RootModel[float | _Numbers | Annotated[list[_Numbers], FailFast()]]):
     """One sample or a batch. A flat list is a batch with one coordinate, and else one vector."""
 
     model_config = ConfigDict(strict=True, defer_build=True)

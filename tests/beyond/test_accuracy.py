@@ -41,7 +41,7 @@ def test_a_minority_is_harmed_at_most_twofold(gap):
     # The harm is greatest when the gap is about two and a half standard errors.
     rounds = round((2.5 * 2 / gap) ** 2)
     classes = {"means": [0, gap], "shares": [0.95, 0.05]}
-    table = colme.simulate(algorithm="eb-colme", agents=4000, rounds=rounds, **classes).estimates
+    table = colme.simulate(algorithm="eb-colme", agents=3000, rounds=rounds, **classes).estimates
     minority = table["true_mean"] == gap
     pooled, alone = (np.mean((table[c][minority] - gap) ** 2) for c in ("estimate", "local_mean"))
     assert pooled <= 2 * alone
@@ -75,11 +75,11 @@ def test_rewiring_leaves_nobody_alone():
 
 @pytest.mark.parametrize("algorithm", ["eb-colme", "b-colme", "c-colme"])
 def test_changed_agents_find_their_new_kind(algorithm):
-    settings = {"algorithm": algorithm, "agents": 300}
+    settings = {"algorithm": algorithm, "agents": 200}
     before = colme.simulate(rounds=1, **settings).estimates["true_mean"]
     result = colme.simulate(rounds=2000, drift=True, change_round=1000, **settings)
     changed = result.estimates["true_mean"] != before
-    assert changed.sum() == 30
+    assert changed.sum() == 20
     assert result.metrics["wrong_estimates"][1000] >= 0.1
     assert result.metrics["wrong_estimates"][-1] <= 0.01
     assert np.mean(result.estimates["samples"][~changed] < 2000) < 0.01

@@ -44,7 +44,9 @@ def deploy(lab, commands, tmp_path):
     """Starts the command. Afterwards, no host may have a process or a file of the run."""
 
     def traces(machine):
-        files = {path for path in machine.files() if not path.startswith(f"{KEPT}/colme-0")}
+        files = {
+            path for path in machine.files() if not re.fullmatch(rf"{KEPT}(/colme-\d.*)?", path)
+        }
         return files | set(machine.python_processes())
 
     def deploy(*flags, hosts=ssh_lab.HOSTS, directory=KEPT, **variables):

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from colme.coordinator.comparison import gather
 from colme.coordinator.report.curves import charts_of, legend_of, pens_of
@@ -53,6 +54,12 @@ def test_going_alone_is_drawn_once_for_each_set_of_samples():
 
     assert legend([2, 1], [2, 1]) == ["going alone"]
     assert legend([2, 1], [4, 3]) == [f"going alone (b-colme, depth {n})" for n in (1, 2)]
+
+
+@pytest.mark.parametrize("count", [8, 9, 20, 21])
+def test_every_series_has_a_colour_of_its_own(count):
+    pens = pens_of(gather([made_up({"warmup": n}) for n in range(count)]))
+    assert len({pen.colour for pen in pens}) == count
 
 
 def test_an_oracle_shares_its_algorithms_colour():

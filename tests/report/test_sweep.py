@@ -9,7 +9,8 @@ import pytest
 
 import colme
 from colme.deploy.grid import lay_out, load_sweep
-from colme.protocol.errors import InputError
+from colme.deploy.simulate import simulate
+from colme.protocol.errors import ColmeError, InputError
 from colme.protocol.locking import lock_folder
 from support.commands import Commands
 from support.reports import Page
@@ -134,6 +135,23 @@ def test_other_settings_never_mix_in(cli):
     cli("sweep", *SMALL, "--sigma", 1, "--overwrite")
     assert len(stamps()) == 1 and not stamps().keys() & before.keys()
     assert Path("s/notes.txt").exists()
+
+
+def test_a_failed_run_stops_no_other_and_is_tried_again(cli, monkeypatch):
+    def first_seed_fails(job, **options):
+        result = simulate(job, **options)
+        if job.settings.seed == 0:
+            result.summary.update(status="failed", error="no node came")
+            result.write(result.path)
+        return result
+
+    with monkeypatch.context() as patch:
+        patch.setattr("colme.deploy.sweep.simulate", first_seed_fails)
+        with pytest.raises(ColmeError, match="1 run failed"):
+            cli("sweep", *SMALL, "--seeds", 2)
+    assert [row["status"] for row in rows_of()] == ["failed", "complete"]
+    cli("sweep", *SMALL, "--seeds", 2)
+    assert [row["status"] for row in rows_of()] == ["complete", "complete"]
 
 
 def test_changed_data_is_another_sweep(cli):

@@ -129,19 +129,13 @@ def both_ends_agree(outcome):
     for node in outcome.survivors:
         links, mailbox = node.engine.agents.links, node.engine.agents.mailbox
         records = mailbox.routes.records
-        silent = records[(links.state[records] == LIVE) & ~mailbox.heard]
+        silent = records[(links.state[records] == LIVE) & (mailbox.far_row == 0)]
         pairs = zip(links.agent[silent].tolist(), links.peer[silent].tolist(), strict=True)
         unheard = {pair for pair in pairs if pair in outcome.links}
-        if outcome.settings.live or outcome.settings.drift:
-            unheard = {(a, b) for a, b in unheard if not _is_quiet(outcome, b)}
         assert not unheard, f"live but not heard: {unheard}"
 
 
-def _is_quiet(outcome, agent):
-    return outcome.host[agent].engine.agents.save()["agents"]["quiet"][outcome.row(agent)]
-
-
-def only_wrong_links_are_cut(outcome):
+def exactly_the_right_links_remain(outcome):
     edges = [(a, b) for a, b in outcome.run.roster.edges.tolist()]
     assert len(set(edges)) == len(edges) and all(a < b for a, b in edges), "not a simple graph"
     assert max(Counter(np.ravel(edges)).values(), default=0) <= outcome.settings.degree
@@ -188,13 +182,22 @@ def delays_change_nothing(outcome):
     np.testing.assert_allclose(estimates, expected, rtol=0, atol=ROUNDING)
 
 
-INVARIANTS = (
+def no_right_link_is_cut(outcome):
+    if not (outcome.settings.drift or outcome.settings.live):
+        lost = [node.engine.recorder.lost_links for node in outcome.started]
+        assert not any(lost), f"right links were cut: {lost}"
+
+
+ALWAYS = (
     nobody_is_stuck,
     the_coordinator_tells_the_truth,
     each_sample_counts_once,
     estimates_stay_within_the_samples,
+    no_right_link_is_cut,
+)
+ONCE_CALM = (
     both_ends_agree,
-    only_wrong_links_are_cut,
+    exactly_the_right_links_remain,
     estimates_converge,
     b_colme_pools_exactly,
     delays_change_nothing,
@@ -203,5 +206,6 @@ INVARIANTS = (
 
 def check(schedule):
     outcome = Outcome(schedule)
-    for invariant in INVARIANTS:
+    ends_calm = schedule.calms_down or schedule.settings.live
+    for invariant in ALWAYS + ONCE_CALM * ends_calm:
         invariant(outcome)

@@ -15,6 +15,7 @@ PEER_TIMEOUT = 2.0
 ROUNDS = 72
 FIRST_FAULT_AT = 0.5
 CALM_AT = 9.0
+STORM_SECONDS = ROUNDS * INTERVAL + 4
 GRACE = 8.0
 DEADLOCK_AT = 600.0
 GAP_IN_SIGMAS = (2.5, 3.0, 5.0)
@@ -65,9 +66,12 @@ class Schedule:
         self.sizes = [rng.choice((1, 1, 2, 3)) for _ in range(rng.randint(3, 5))]
         self.options, self.means = draw_experiment(rng, sum(self.sizes))
         self.only_delays = rng.random() < 0.12 and not self.options.get("live")
-        self.paced = not self.only_delays or rng.random() < 0.5
-        if not self.paced:
+        self.calms_down = self.only_delays or rng.random() < 0.7
+        """If not, faults strike from the first moment to the last."""
+        hurried = (self.only_delays or not self.calms_down) and rng.random() < 0.5
+        if hurried and not self.options.get("live"):
             self.options["interval"] = 0
+        self._window = (FIRST_FAULT_AT, CALM_AT) if self.calms_down else (0.0, STORM_SECONDS)
         if not self.only_delays and rng.random() < 0.2:
             loss = {"kind": "loss", "rate": rng.choice((0.1, 0.5)), "rounds": (5, 30)}
             self.options["faults"] = [loss]
@@ -77,6 +81,8 @@ class Schedule:
         self.network = Network(rng, rng.choice((0.001, 0.02, 0.2 if self.only_delays else 0.05)))
         self.clock = self.network.clock
         self.cluster = Cluster(self.job, self.network, self._after_round)
+        if not self.calms_down and not self.settings.interval:
+            self.cluster.round_seconds = INTERVAL / 2
         self.story = []
         self.estimates = []
         """(the furthest round anywhere, a node's estimates) after each of its rounds."""
@@ -97,12 +103,14 @@ class Schedule:
         for number, size in enumerate(self.sizes):
             self.cluster.start_node(f"node-{number}", size, durable=self.rng.random() < 0.7)
         if faults is None:
-            count = self.rng.randint(1, 7)
+            count = self.rng.randint(1, 7 if self.calms_down else 16)
             faults = ["slow"] * 2 if self.only_delays else self.rng.choices(FAULTS, k=count)
         for kind in faults:
-            self.clock.at(self.rng.uniform(FIRST_FAULT_AT, CALM_AT - 1), self._strike, kind)
+            self.clock.at(
+                self.rng.uniform(self._window[0], self._window[1] - 1), self._strike, kind
+            )
         if self.settings.live:
-            self.clock.run(CALM_AT + ROUNDS * INTERVAL)
+            self.clock.run(self._window[1] + ROUNDS * INTERVAL)
         else:
             self.clock.run(DEADLOCK_AT, self._is_over)
         return self
@@ -132,7 +140,8 @@ class Schedule:
         ]
         if ready:
             node = self.rng.choice(ready)
-            seconds = min(self.rng.choice((0.3, 1.5, 3.0, 6.0)) * self.rng.random(), CALM_AT - now)
+            seconds = self.rng.choice((0.3, 1.5, 3.0, 6.0)) * self.rng.random()
+            seconds = min(seconds, self._window[1] - now)
             self.story.append(f"{now:.2f} s: {kind}, {node.name}, {seconds:.2f} s")
             getattr(self, f"_{kind}")(node, seconds)
 
@@ -180,12 +189,12 @@ class Schedule:
         return len(self.sizes) - len(self.gone) > 2
 
     def _die(self, node, seconds):
-        if self._can_spare_one():
+        if self._can_spare_one() and not node.engine.ending:
             self.gone[node.name] = "dead"
             node.kill()
 
     def _leave(self, node, seconds):
-        if self._can_spare_one():
+        if self._can_spare_one() and not node.engine.ending:
             self.gone[node.name] = "left"
             node.leave()
 
@@ -194,6 +203,6 @@ class Schedule:
         self.cluster.start_node(name, hosted, durable=self.rng.random() < 0.5)
 
     def _coordinator(self, node, seconds):
-        if self.cluster.coordinator.alive:
+        if self.cluster.coordinator.alive and not self.cluster.coordinator.run.is_over:
             self.cluster.coordinator.kill()
             self.clock.at(self.clock.now + seconds, self.cluster.start_coordinator)

@@ -56,8 +56,9 @@ class Machine:
         return [line.strip() for line in listing.splitlines() if "python" in line]
 
     def files(self):
-        """Every file that the user owns on this machine's own disk."""
-        return set(self.shell(f"find / -xdev -user {USER} -not -type d").stdout.splitlines())
+        """What the user owns near the top of each folder that they can write."""
+        search = "find /home /tmp /var/tmp /dev/shm -maxdepth 2"
+        return set(self.shell(f"{search} -ignore_readdir_race -user {USER}").stdout.splitlines())
 
 
 class Site(contextlib.ExitStack):
@@ -98,7 +99,8 @@ class Site(contextlib.ExitStack):
         self.callback(run, "docker", "rm", "--force", "--volumes", container, check=False)
         identity = ["--name", container, "--hostname", name]
         attachment = ["--network", network, "--network-alias", name]
-        command = [image, "sleep", "infinity"]
+        # Installing thousands of files is far quicker on volumes than on some engines' layers.
+        command = ["--volume=/home", "--volume=/var/tmp", image, "sleep", "infinity"]
         run("docker", "run", "--detach", "--init", *identity, *attachment, *flags, *command)
         return Machine(container)
 
