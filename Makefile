@@ -1,7 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
+FUZZ_SECONDS ?= 60
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 # Many short-lived processes start far sooner from cached bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -13,11 +14,21 @@ demo: $(VENV)/installed  ## A coordinator and 32 agent processes, and a report
 test: $(VENV)/installed-dev  ## Needs nothing but Python
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
-test-system: $(VENV)/installed-dev  ## Needs chromium, mosquitto, promtool and systemd-analyze
+test-system: $(VENV)/installed-dev  ## Slow, or needs chromium, mosquitto, promtool and systemd-analyze
 	$(BIN)/pytest -m system --numprocesses 2 --dist worksteal
 
 test-containers: $(VENV)/installed-dev  ## Needs Docker and Compose
 	$(BIN)/pytest -m containers
+
+test-faults: $(VENV)/installed-dev  ## 10,000 seeded fault schedules on a virtual clock
+	FAULT_SCHEDULES=10000 $(BIN)/pytest --numprocesses auto -m '' tests/faults/test_simulation.py
+
+fuzz: $(VENV)/installed-dev  ## The codec and the engine behind it
+	$(INSTALL) atheris
+	PYTHONPATH=tests $(BIN)/python tests/faults/fuzz_codec.py -max_total_time=$(FUZZ_SECONDS)
+
+figures: $(VENV)/installed  ## The paper's two figures, in results/paper
+	$(BIN)/colme sweep examples/paper-figures.toml --out results/paper
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -159,8 +159,8 @@ class FaultPlan:
             if isinstance(fault, Crash) and fault.restart_after is not None:
                 raise self._error(
                     index,
-                    "has restart_after, and only colme run restarts nodes; remove it, and start "
-                    "the node again yourself, with its --state",
+                    "has restart_after, and nothing here restarts nodes; use colme run, or remove "
+                    "it and start the node again yourself, with its --state",
                 )
 
     def _error(self, index: int, problem: str) -> InputError:

@@ -58,7 +58,7 @@ def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
         with path.open("rb") as file:
             if file.peek(2).startswith(_GZIP_MAGIC):
                 with io.BufferedReader(cast(io.RawIOBase, gzip.GzipFile(fileobj=file))) as unzipped:
-                    yield unzipped
+                    yield cast(io.BufferedReader, unzipped)
             else:
                 yield file
     except (FileNotFoundError, NotADirectoryError):

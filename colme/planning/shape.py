@@ -67,7 +67,8 @@ def tree_depth(agents: int, degree: int) -> int:
 def class_sizes_by_agent(sizes: Ints) -> Ints:
     """The class sizes of evenly spaced agents."""
     places = (np.arange(SAMPLED_AGENTS) + 0.5) / SAMPLED_AGENTS * sizes.sum()
-    return sizes.take(np.searchsorted(np.cumsum(sizes), places))
+    chosen: Ints = sizes[np.searchsorted(np.cumsum(sizes), places)]
+    return chosen
 
 
 def pool_sizes(sizes: Ints, degree: int, depth: int) -> Floats:

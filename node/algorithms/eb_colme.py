@@ -77,7 +77,7 @@ class EbColme(Algorithm):
         weight = np.minimum(error / scale.error, MAX_ERROR_IN_BINS).ravel() ** 2
         # Gossip weighs near agents most, so a prior rests on fewer agents than there are.
         witnesses = 1 / (1 / settings.agents + 0.5 / degree**2)
-        share = (informed * HISTOGRAM_PACE.at(scale.count.ravel())).astype(np.float32)
+        share = (informed * HISTOGRAM_PACE.at(scale.samples.ravel())).astype(np.float32)
 
         heard = _heard_histograms(inbox, scale.level)
         histogram = np.empty(heard.shape, WIRE_TYPE)
@@ -98,7 +98,7 @@ class EbColme(Algorithm):
         move = blend(Moves(*moves), tally, count.repeat(dimensions))
         estimate = own.mean + error * move.reshape(hosted, dimensions)
         estimate[own.count == 0] = np.nan
-        tally += (informed * TALLY_PACE.at(scale.count.ravel()))[:, None] * (own_tally - tally)
+        tally += (informed * TALLY_PACE.at(scale.samples.ravel()))[:, None] * (own_tally - tally)
         outbox = {
             "histogram": histogram.reshape(hosted, -1),
             "tally": tally.clip(-MAX_TALLY, MAX_TALLY).reshape(hosted, -1),

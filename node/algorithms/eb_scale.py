@@ -21,7 +21,7 @@ LEANING = 0.25
 class Scale(NamedTuple):
     """What is usual around each agent, by geometric means. Shapes are (K, D)."""
 
-    count: Floats
+    samples: Floats
     error: Floats
     level: Ints
     """A bin is 2^level wide."""

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import ConfigDict, FailFast, RootModel
+from pydantic import ConfigDict, Field, RootModel
 
 from colme.protocol import limits
 from colme.protocol.arrays import Floats
@@ -13,11 +13,11 @@ MAX_BATCH_NUMBERS = 100_000
 FORMS = "give a number, a list of numbers, or a list of equally long lists"
 
 
-# Without FailFast, a long list of the other shape would make an error for each item.
-_Numbers = Annotated[list[float], FailFast()]
+# Without Field, a long list of the other shape would make an error for each item.
+_Numbers = Annotated[list[float], Field(fail_fast=True)]
 
 
-class Posted(RootModel[float | _Numbers | Annotated[list[_Numbers], FailFast()]]):
+class Posted(RootModel[float | _Numbers | Annotated[list[_Numbers], Field(fail_fast=True)]]):
     """One sample or a batch. A flat list is a batch with one coordinate, and else one vector."""
 
     model_config = ConfigDict(strict=True, defer_build=True)

@@ -64,7 +64,7 @@ def test_a_coordinator_alone_refuses_to_promise_restarts(tmp_path):
     words = ["coordinator", str(EXAMPLE), f"--out={tmp_path}"]
     with Commands(tmp_path) as commands:
         output = commands.start(sys.executable, "-m", "colme", *words).finish(2)
-    assert "only colme run restarts nodes" in output
+    assert "nothing here restarts nodes" in output
 
 
 def test_a_share_strikes_that_many_nodes_and_the_seed_says_which_and_when():

@@ -19,6 +19,8 @@ CLUSTER = LEARNING | {"nodes": 4, "interval": 0.02, "no_report": True}
 ENDLESS = {"rounds": 100_000, "peer_timeout": 2}
 PATIENT = {"rounds": 200, "peer_timeout": 300, "grace": 300}
 
+pytestmark = pytest.mark.system
+
 
 @pytest.fixture
 def start_node(tmp_path):

@@ -16,7 +16,13 @@ SEEDS = range(FIRST, FIRST + int(os.environ.get("FAULT_SCHEDULES", "200")))
 SEEDS_A_TEST = 20
 
 
-@pytest.mark.parametrize("first", SEEDS[::SEEDS_A_TEST])
+@pytest.mark.parametrize(
+    "first",
+    [
+        FIRST,
+        *(pytest.param(s, marks=pytest.mark.system) for s in SEEDS[SEEDS_A_TEST::SEEDS_A_TEST]),
+    ],
+)
 def test_the_invariants_hold(first, caplog):
     caplog.set_level(logging.INFO, "colme")
     for seed in range(first, min(first + SEEDS_A_TEST, SEEDS.stop)):

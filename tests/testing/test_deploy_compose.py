@@ -119,7 +119,7 @@ def test_what_cannot_work_is_refused(tmp_path, monkeypatch, experiment, options,
 
 
 def test_a_fault_that_needs_a_restart_is_refused():
-    crash = {"kind": "crash", "nodes": [0], "round": 5, "restart_after": 1}
+    crash = {"kind": "crash", "nodes": [0], "rounds": 5, "restart_after": 1}
     with pytest.raises(colme.InputError, match="restart_after"):
         place_agents(prepare(Experiment(agents=3, faults=[crash])).settings)
 
