@@ -1,6 +1,7 @@
 """An experiment made ready to run: defaults filled in, files read, the graph drawn."""
 
 import hashlib
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -77,8 +78,9 @@ class Job:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Equal for two jobs that are the same run."""
-        digest = hashlib.sha256(self.settings.model_dump_json(exclude=INCIDENTAL).encode())
+        """Equal for two jobs that are the same run, also once a release has added a setting."""
+        chosen = self.settings.model_dump(mode="json", exclude=INCIDENTAL, exclude_defaults=True)
+        digest = hashlib.sha256(json.dumps(chosen, sort_keys=True).encode())
         if self.settings.graph:
             digest.update(self.edges.tobytes())
         if self.streams:

@@ -1,13 +1,14 @@
 """The files of the running colme, whether it came from a checkout, a wheel or a git URL."""
 
+from importlib import resources
 from pathlib import Path
 
-import colme
+PACKAGE = "colme"
 
 
 def package_files() -> dict[str, Path]:
     """Each file by its path in site-packages, such as colme/node/__init__.py."""
-    return files_under(Path(colme.__file__).parent, "colme/")
+    return files_under(Path(str(resources.files(PACKAGE))), f"{PACKAGE}/")
 
 
 def files_under(folder: Path, prefix: str = "") -> dict[str, Path]:

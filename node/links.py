@@ -102,9 +102,9 @@ class Links:
         self._announce(rows, versions)
 
     def _note_cut(self, rows: Ints) -> Ints:
-        rows = rows[(self.state[rows] == LIVE) | (self.state[rows] == JOINING)]
-        self.newly_cut.append(np.stack((self.agent[rows], self.peer[rows]), axis=1))
-        return rows
+        used: Ints = rows[(self.state[rows] == LIVE) | (self.state[rows] == JOINING)]
+        self.newly_cut.append(np.stack((self.agent[used], self.peer[used]), axis=1))
+        return used
 
     def judge_afresh(self, agents: Bools, round_number: int) -> None:
         """Undo these agents' cuts at both ends, from the next round on."""

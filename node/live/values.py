@@ -13,7 +13,7 @@ MAX_BATCH_NUMBERS = 100_000
 FORMS = "give a number, a list of numbers, or a list of equally long lists"
 
 
-# Without Field, a long list of the other shape would make an error for each item.
+# Without fail_fast, a long list of the other shape would make an error for each item.
 _Numbers = Annotated[list[float], Field(fail_fast=True)]
 
 

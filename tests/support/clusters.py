@@ -48,5 +48,5 @@ def assert_each_sample_counted_once(result):
     for rounds in np.unique(counts):
         alone = colme.simulate(algorithm="local", rounds=int(rounds), **streams).estimates
         same = counts == rounds
-        means = result.estimates["local_mean"]
-        assert_allclose(means[same], alone["local_mean"][same], rtol=0, atol=1e-9)
+        for column in (name for name in alone if name.startswith("local_mean")):
+            assert_allclose(result.estimates[column][same], alone[column][same], rtol=0, atol=1e-9)
