@@ -14,7 +14,7 @@ demo: $(VENV)/installed  ## A coordinator and 32 agent processes, and a report
 test: $(VENV)/installed-dev  ## Needs nothing but Python
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
-test-system: $(VENV)/installed-dev  ## Slow, or needs chromium, mosquitto, promtool and systemd-analyze
+test-system: $(VENV)/installed-dev  ## Slow, or needs chromium, mosquitto, promtool, systemd-analyze, git and curl
 	$(BIN)/pytest -m system --numprocesses 2 --dist worksteal
 
 test-containers: $(VENV)/installed-dev  ## Needs Docker and Compose

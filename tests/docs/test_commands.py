@@ -1,0 +1,120 @@
+"""Runs what the docs show, a page at a time, on free ports of loopback.
+
+Commands that need Docker, other machines or a broker are run by tests/containers, tests/lab and
+tests/live, with the addresses of what those tests set up.
+"""
+
+import contextlib
+import csv
+import os
+import re
+import signal
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from support.live import clean_environment, free_port
+from support.pages import ROOT, blocks, command_lines
+
+pytestmark = [pytest.mark.system, pytest.mark.timeout(600)]
+
+NOT_HERE = re.compile(r"make test|\. \.venv|pip install|.*mqtts://")
+SERVER = re.compile(r"(.*\bcolme (coordinator|node) .*?)( &)?")
+PRELUDE = f"""
+set -e -o pipefail
+make() {{ command make -f {ROOT}/Makefile VENV={sys.prefix} -o {sys.prefix}/installed "$@"; }}
+listening() {{ until (: </dev/tcp/127.0.0.1/$1) 2>/dev/null; do kill -0 $!; sleep 0.1; done; }}
+"""
+
+
+class Shell:
+    def __init__(self, folder):
+        self.folder = folder
+        self.ports = {"7400": free_port(), "7401": free_port()}
+        (folder / "examples").symlink_to(ROOT / "examples")
+
+    def localised(self, text):
+        text = re.sub(r"hub\.example\.org|0\.0\.0\.0", "127.0.0.1", text)
+        return re.sub(r"\b740[01]\b", lambda port: str(self.ports[port[0]]), text)
+
+    def run(self, lines):
+        """Servers go to the background, and are ended with the script."""
+        script = [PRELUDE, "export COLME_COORDINATOR=127.0.0.1:7400"]
+        for line in lines:
+            if server := SERVER.fullmatch(line):
+                port = 7400 if server[2] == "coordinator" else 7401
+                script.append(f"COLME_LISTEN={port} {server[1]} &\nlistening {port}")
+            elif not NOT_HERE.match(line):
+                script.append(line)
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        with (self.folder / "log").open("w") as log:
+            process = subprocess.Popen(
+                ["bash", "-c", self.localised("\n".join(script))],
+                cwd=self.folder,
+                env=clean_environment(PATH=path),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        try:
+            status = process.wait()
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+        output = (self.folder / "log").read_text()
+        assert status == 0, output
+        assert "Traceback" not in output
+        return output
+
+
+@pytest.fixture
+def shell(tmp_path):
+    return Shell(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("page", "reports"), [("README", 2), ("data", 1), ("faults", 1), ("watching", 2)]
+)
+def test_pages_that_leave_reports(shell, page, reports):
+    shell.run(command_lines(page))
+    assert len(list(shell.folder.glob("results/*/report.html"))) == reports
+
+
+def test_experiments_and_the_papers_figures(shell):
+    shell.run(command_lines("experiments"))
+    for name in ("curves.pdf", "comparison.html", "results/paper/figure.png"):
+        assert (shell.folder / name).stat().st_size > 10_000
+    with (shell.folder / "results/paper/sweep.csv").open() as table:
+        runs = {row["algorithm"]: row for row in csv.DictReader(table) if row["oracle"] == "false"}
+    for algorithm, authors in {"b-colme": (916, 1025), "c-colme": (854, 1076)}.items():
+        ours = [int(runs[algorithm][f"wrong_estimates_{share}pct_round"]) for share in (10, 1)]
+        assert ours == pytest.approx(authors, rel=0.08)
+
+
+def test_live_agents(shell):
+    output = shell.run(command_lines("live"))
+    assert '{"accepted":2,' in output
+    assert '{"agent":"boiler-7",' in output
+
+
+def test_security(shell):
+    assert '"state":"waiting"' in shell.run(command_lines("security")).replace(" ", "")
+
+
+def test_python(shell):
+    experiments, agent, algorithm = (text for _, text in blocks("python", "python"))
+    embedded = f"async def main():\n{textwrap.indent(agent, '    ')}\nasyncio.run(main())\n"
+    program = f"import asyncio\n{experiments}\n{embedded}\n{algorithm}\nprint(result.status)"
+    (shell.folder / "shown.py").write_text(shell.localised(program))
+    lines = ["colme coordinator --live", "python shown.py", *command_lines("python")]
+    assert {"21.4", "complete"} <= set(shell.run(lines).splitlines())
+
+
+def test_testing(shell):
+    ((_, text),) = blocks("testing", "python")
+    (shell.folder / "test_shown.py").write_text(text)
+    assert "1 passed" in shell.run(["pytest test_shown.py"])
