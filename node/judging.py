@@ -33,22 +33,36 @@ class Judge:
         self, near: Ints, far: Ints, penalty: Floats | float = 0.0
     ) -> tuple[Floats, Floats]:
         """The gaps between the means in two lists of board rows, and the gaps that cut."""
-        sent = self._mailbox.summaries
-        gap = sent.mean.take(near, axis=0)
-        gap -= sent.mean.take(far, axis=0)
-        return np.abs(gap, out=gap), self._test.threshold(sent, near, far, penalty)
+        return self._gaps(near, far), self._test.threshold(
+            self._mailbox.summaries, near, far, penalty
+        )
+
+    def _gaps(self, near: Ints, far: Ints) -> Floats:
+        means = self._mailbox.summaries.mean
+        gap = means.take(near, axis=0)
+        gap -= means.take(far, axis=0)
+        return np.abs(gap, out=gap)
+
+    def _suspects(self) -> Ints:
+        """The links that might be cut. Where a gap is safe for every count, most are not."""
+        mailbox = self._mailbox
+        if safe := self._test.safe_gap(mailbox.summaries.count.max()):
+            return np.flatnonzero(self._gaps(mailbox.near_row, mailbox.far_row) > safe)
+        return np.arange(len(mailbox.far_row))
 
     def cut(self, round_number: int) -> None:
         mailbox = self._mailbox
         if len(mailbox.summary_rows) <= FEW_ROWS and self._test.all_agree(mailbox.summary_rows[1:]):
             return
-        records = mailbox.routes.records
+        suspects = self._suspects()
+        records = mailbox.routes.records.take(suspects)
         penalty: Floats | float = 0.0
         if self._settings.rewire and self._settings.test == "joint":
             # The links of the k-th trial share δ / (k (k + 1)), which adds up to δ.
             trial = self._links.records["trial"][records].astype(np.float64)
             penalty = np.log(np.maximum(trial * (trial + 1), 1))
-        gap, threshold = self.compare(mailbox.near_row, mailbox.far_row, penalty)
+        near, far = mailbox.near_row.take(suspects), mailbox.far_row.take(suspects)
+        gap, threshold = self.compare(near, far, penalty)
         differs = gap > threshold
         if not np.count_nonzero(differs):
             return
@@ -58,7 +72,7 @@ class Judge:
         places, coordinates = places[first], coordinates[first]
         if len(places):
             limit = np.broadcast_to(threshold, gap.shape)[places, coordinates]
-            self.log("cut", round_number, places, coordinates, limit)
+            self.log("cut", round_number, suspects[places], coordinates, limit)
             self._links.decide(records[places], CUT, round_number)
 
     def log(self, kind: str, round_number: int, places: Ints, axis: Ints, limit: Floats) -> None:

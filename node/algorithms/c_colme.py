@@ -63,7 +63,9 @@ class CColme(Algorithm):
     def _restart(self, round_number: int, inbox: Inbox) -> Floats:
         """The round c of the latest change of links that each agent has heard of."""
         latest: Floats = self.state["restart"].copy()
-        np.maximum.at(latest[:, 0], inbox.owner, inbox.received("restart")[:, 0])
+        told = inbox.received("restart")[:, 0]
+        if told.max(initial=0.0) > latest.min():
+            np.maximum.at(latest[:, 0], inbox.owner, told)
         latest[inbox.disturbed] = round_number - 1
         return np.minimum(latest, round_number - 1)
 

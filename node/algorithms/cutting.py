@@ -67,9 +67,11 @@ class MeanTest:
         if not self._provable or not len(rows):
             return False
         counts, means, *_ = rows.T.tolist()
-        # For any two counts up to n, both tests allow gaps of over 2σ √(ln(1/γ) / n).
-        gap = max(means) - min(means)
-        return bool(gap * gap * max(counts) <= self._provable)
+        return bool(max(means) - min(means) <= self.safe_gap(max(counts)))
+
+    def safe_gap(self, largest_count: float) -> float:
+        """For any two counts up to n, both tests allow over 2σ √(ln(1/γ) / n); 0 if unproven."""
+        return math.sqrt(self._provable / max(largest_count, NO_SAMPLES))
 
     def threshold(self, agents: Summary, a: Ints, b: Ints, penalty: Floats | float = 0.0) -> Floats:
         """For rows a and b, which broadcast; the last axis broadcasts over the coordinates.
