@@ -1,6 +1,7 @@
 """Samples from an MQTT topic."""
 
 import asyncio
+import contextlib
 import logging
 import os
 import random
@@ -29,6 +30,7 @@ PASSWORD_VARIABLE = "COLME_MQTT_PASSWORD"
 PORTS = {"mqtt": 1883, "mqtts": 8883}
 MAX_QUEUED_MESSAGES = 10_000
 MAX_MESSAGES_A_WRITE = 200
+FAREWELL_SECONDS = 2.0
 BAD_LOGIN_CODES = (4, 5, 134, 135)
 
 
@@ -140,5 +142,21 @@ async def _take_messages(
             unacknowledged.append(message)
             if not len(client.messages) or len(unacknowledged) >= MAX_MESSAGES_A_WRITE:
                 acknowledge()
+    except asyncio.CancelledError:
+        acknowledge()
+        await _wait_until_read(client)
+        raise
     finally:
         acknowledge()
+
+
+async def _wait_until_read(client: aiomqtt.Client) -> None:
+    """A broker that writes to our closed socket drops the acknowledgements it has not read yet.
+
+    It answers in order, and leaving a topic that we never took changes nothing.
+    """
+    answer = asyncio.create_task(client.unsubscribe("colme/none", timeout=FAREWELL_SECONDS))
+    while not answer.done():
+        # The node's own end cancels this a second time.
+        with contextlib.suppress(aiomqtt.MqttError, asyncio.CancelledError):
+            await asyncio.shield(answer)

@@ -1,8 +1,10 @@
 import asyncio
 import getpass
 import shutil
+import signal
 import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple
 
 import aiomqtt
@@ -51,6 +53,10 @@ class Broker:
     def stop(self):
         self._process.terminate()
         self._process.wait()
+
+    def stall(self, seconds):
+        self._process.send_signal(signal.SIGSTOP)
+        asyncio.get_running_loop().call_later(seconds, self._process.send_signal, signal.SIGCONT)
 
     def streams(self, topic):
         return {"input": f"{self.url}/{topic}", "mqtt_password_file": self.password_file}
@@ -132,6 +138,22 @@ async def test_a_node_process_loses_nothing_to_sigterm_or_sigkill(site, broker, 
     node = await start(3)
     await node.shows(samples=501, local_mean=pytest.approx(250))
     assert PASSWORD not in node.log.read_text() and "Traceback" not in node.log.read_text()
+
+
+async def test_leaving_a_slow_broker_counts_nothing_twice(site, broker, tmp_path, caplog):
+    options = {"streams": broker.streams("boiler"), "state": tmp_path / "state"}
+    node = await site.start_node("boiler", **options)
+    await subscribed(caplog)
+    # This blocks the node, so the broker has more for it than it may send unacknowledged.
+    with ThreadPoolExecutor() as pool:
+        pool.submit(asyncio.run, broker.publish("boiler", *range(900))).result()
+    broker.stall(0.3)
+    await until(lambda: node.node.intake.received.sum() >= 10)
+    node.node.leave()
+    await node.task
+    node = await site.start_node("boiler", **options)
+    await broker.publish("boiler", 900)
+    await node.shows(samples=901, local_mean=pytest.approx(450))
 
 
 async def test_tls(site, broker, caplog):
