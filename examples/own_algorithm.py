@@ -1,7 +1,7 @@
 """An algorithm of your own, in a simulation and then between processes.
 
 python examples/own_algorithm.py
-colme run --plugin examples/own_algorithm.py --algorithm one-hop
+colme run --plugin examples/own_algorithm.py --algorithm one-hop --agents 200
 """
 
 import numpy as np
