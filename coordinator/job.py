@@ -121,7 +121,9 @@ def build_job(experiment: Experiment, traits: Traits, streams: Streams | None = 
     notes = idle_settings(experiment, algorithm, traits, settings.known_sigma is not None)
     if streams:
         notes += streams.notes
-        notes += warnings_for(streams, settings.known_sigma, resampled=settings.resample)
+        notes += warnings_for(
+            streams, settings.known_sigma, resampled=settings.resample, cuts=traits.cuts
+        )
     if names is None:
         digits = len(str(settings.agents - 1))
         names = [] if settings.live else [f"a{agent:0{digits}}" for agent in range(settings.agents)]

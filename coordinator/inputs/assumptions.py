@@ -18,17 +18,22 @@ SHORT_RATIO = 4
 """With a quarter of the samples, an interval is about twice as wide."""
 
 
-def warnings_for(streams: Streams, sigma: float | None, *, resampled: bool = False) -> list[str]:
-    """`resampled` streams are drawn with replacement, so have no order and never end."""
+def warnings_for(
+    streams: Streams, sigma: float | None, *, resampled: bool = False, cuts: bool = True
+) -> list[str]:
+    """`resampled` streams are drawn with replacement, so have no order and never end.
+
+    What goes wrong depends on whether the algorithm `cuts` links.
+    """
     counts = np.diff(streams.offsets)
     warnings = []
     for column, values in zip(streams.columns, streams.values.T, strict=True):
         subject = "The samples" if len(streams.columns) == 1 else f"The samples of {column!r}"
-        for warning in _noise_warnings(values, counts, sigma, resampled):
+        for warning in _noise_warnings(values, counts, sigma, resampled, cuts):
             warnings.append(f"{subject} {warning}")
     usual = float(np.median(counts))
     short = [streams.names[agent] for agent in np.flatnonzero(counts * SHORT_RATIO < usual)]
-    if short and not resampled:
+    if short and cuts and not resampled:
         warnings.append(
             f"Under a quarter of the usual {usual:,.0f} samples came from "
             f"{counted(len(short), 'agent')}: {listing(short)}. Links to a short stream are "
@@ -38,8 +43,9 @@ def warnings_for(streams: Streams, sigma: float | None, *, resampled: bool = Fal
 
 
 def _noise_warnings(
-    values: Floats, counts: Ints, sigma: float | None, resampled: bool
+    values: Floats, counts: Ints, sigma: float | None, resampled: bool, cuts: bool
 ) -> list[str]:
+    harm = "links between equal means may be cut" if cuts else "estimates seem surer than they are"
     starts = np.cumsum(counts) - counts
 
     def sums(terms: Floats) -> Floats:
@@ -55,8 +61,8 @@ def _noise_warnings(
         measured = float(np.sqrt(squares.sum() / freedom))
         if measured > LOW_SIGMA_RATIO * sigma:
             warnings.append(
-                f"have a deviation of {measured:.3g}, far above --sigma {sigma:g}, so links "
-                "between equal means will be cut. Raise --sigma, or leave it out to estimate it."
+                f"have a deviation of {measured:.3g}, far above --sigma {sigma:g}, so {harm}. "
+                "Raise --sigma, or leave it out to estimate it."
             )
     judged = (counts >= MIN_SAMPLES) & (squares > 0)
     if not judged.any():
@@ -71,16 +77,15 @@ def _noise_warnings(
     if inflation > STRONG_INFLATION and not resampled:
         warnings.append(
             f"are correlated in time: a mean's variance is at least {inflation:.1f} times what "
-            "the intervals assume, so links between equal means may be cut. Thin or average the "
-            "rows, or pass --resample."
+            f"the intervals assume, so {harm}. Thin or average the rows, or pass --resample."
         )
     kurtosis = float(np.square(np.square(noise)).sum() / total)
     # Rare ones among zeros have a high kurtosis, but are bounded.
     two_valued = ((values == values.min()) | (values == values.max())).all()
     if kurtosis > HEAVY_KURTOSIS and not two_valued:
+        remedy = ", or pass --width fourth-moment" if cuts else ""
         warnings.append(
-            f"have very heavy tails (kurtosis {kurtosis:.0f}; Gaussian noise has 3), so an outlier "
-            "may cut a link between equal means. Look for faulty readings, or pass "
-            "--width fourth-moment."
+            f"have very heavy tails (kurtosis {kurtosis:.0f}; Gaussian noise has 3), so {harm}. "
+            f"Look for faulty readings{remedy}."
         )
     return warnings

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import colme
 from colme.coordinator.inputs.assumptions import warnings_for
 from colme.coordinator.inputs.streams import streams_from
 from colme.protocol.settings import Experiment
@@ -53,3 +54,10 @@ def test_a_short_stream(random):
     (warning,) = warn(data)
     assert "1 agent: 'brief'" in warning
     assert warn(data, resampled=True) == []
+
+
+def test_an_algorithm_that_cuts_nothing_is_not_warned_of_cuts(random):
+    data = {"brief": [0.0], **dict(enumerate(random.standard_t(2, SHAPE)))}
+    told = " ".join(colme.simulate(data=data, sigma=0.1, rounds=2).summary["notes"])
+    assert "heavy tails" in told and "far above --sigma" in told
+    assert "link" not in told.lower() and "--width" not in told
