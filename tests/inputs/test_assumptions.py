@@ -56,8 +56,9 @@ def test_a_short_stream(random):
     assert warn(data, resampled=True) == []
 
 
-def test_an_algorithm_that_cuts_nothing_is_not_warned_of_cuts(random):
+def test_an_algorithm_that_cuts_nothing_is_not_warned_of_cuts(random, caplog):
     data = {"brief": [0.0], **dict(enumerate(random.standard_t(2, SHAPE)))}
-    told = " ".join(colme.simulate(data=data, sigma=0.1, rounds=2).summary["notes"])
+    colme.simulate(data=data, sigma=0.1, rounds=2)
+    told = " ".join(caplog.messages)
     assert "heavy tails" in told and "far above --sigma" in told
     assert "link" not in told.lower() and "--width" not in told
