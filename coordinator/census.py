@@ -31,7 +31,7 @@ class Census:
     estimates: Floats
     half_widths: Floats
     present: Bools
-    """False once an agent's node has departed."""
+    """False once an agent's node has departed, left a live run, or stayed dead to the end."""
     listed: Ints
     """Each (agent, partner) as that agent's own node has it."""
     assigned: Ints
@@ -111,7 +111,7 @@ def take_census(database: Database) -> Census:
         local_means=local_means,
         estimates=estimates,
         half_widths=half_widths,
-        present=np.isin(nodes, [record.node for record in database.records(departed_too=False)]),
+        present=np.isin(nodes, database.linked_nodes()),
         listed=rows_of(np.concatenate(links)),
         assigned=rows_of(pairs_from(database.fact("edges", b""))),
         mutual=database.fact("topology") == "graph",

@@ -1,6 +1,5 @@
 """Runs that differ only in their seed, gathered and named by what sets them apart."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -67,23 +66,47 @@ class Series:
 
 
 def gather(results: Sequence[Result]) -> list[Series]:
-    groups: dict[str, tuple[dict[str, Any], list[Result]]] = {}
+    ignored = {"seed", *BOOKKEEPING}
+    # A plugin sets runs apart only where two may define one algorithm.
+    sources = {
+        (settings["algorithm"], *settings["plugin"])
+        for settings in (result.summary["settings"] for result in results)
+        if settings.get("plugin")
+    }
+    if len(sources) == len({algorithm for algorithm, *_ in sources}):
+        ignored.add("plugin")
+    groups: list[tuple[dict[str, Any], list[Result]]] = []
     for result in results:
         settings = {
-            name: value
-            for name, value in result.summary["settings"].items()
-            if name not in ("seed", *BOOKKEEPING)
+            name: value for name, value in result.summary["settings"].items() if name not in ignored
         }
-        groups.setdefault(json.dumps(settings, sort_keys=True), (settings, []))[1].append(result)
-    everyone = [settings for settings, _ in groups.values()]
+        fitting = (runs for theirs, runs in groups if theirs == settings and _fits(result, runs))
+        if runs := next(fitting, None):
+            runs.append(result)
+        else:
+            groups.append((settings, [result]))
+    everyone = [settings for settings, _ in groups]
     names = differing(everyone)
     # A file goes by its name alone, unless that would mistake it for another.
     paths = {str(settings[name]) for settings in everyone for name in FILES if settings.get(name)}
     brief = len({PurePath(path).name for path in paths}) == len(paths)
-    return [
-        Series(_label(settings, names, brief=brief), settings, runs)
-        for settings, runs in groups.values()
-    ]
+    series: list[Series] = []
+    for place, (settings, runs) in enumerate(groups):
+        label = _label(settings, names, brief=brief)
+        if settings in everyone[:place]:
+            label += f" ({runs[0].path.name if runs[0].path else place + 1})"
+        series.append(Series(label, settings, runs))
+    return series
+
+
+def _fits(result: Result, runs: Sequence[Result]) -> bool:
+    """One seed with two outcomes means that something else changed, such as a plugin's code."""
+    seed, errors = result.summary["settings"]["seed"], result.metrics["mse"]
+    return all(
+        np.array_equal(run.metrics["mse"], errors, equal_nan=True)
+        for run in runs
+        if run.summary["settings"]["seed"] == seed
+    )
 
 
 def differing(everyone: Sequence[Mapping[str, Any]]) -> list[str]:

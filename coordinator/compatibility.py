@@ -76,6 +76,7 @@ def idle_settings(e: Experiment, algorithm: str, traits: Traits, sigma_known: bo
         ("noise_df", e.noise != "student-t", "without --noise student-t"),
         ("kurtosis", e.width != "fourth-moment", "without --width fourth-moment"),
         ("change_share", e.change_round is None, "without --change-round"),
+        ("date_order", e.time_column is None, "without --time-column"),
         ("warmup", sigma_known, "when sigma is known"),
         ("epsilon", e.live, "with --live, where the truth is unknown"),
     ):

@@ -114,6 +114,15 @@ class Database:
         rows = self._db.execute(query, (departed_too,))
         return [Record.model_validate_json(text) for (text,) in rows]
 
+    def linked_nodes(self) -> list[int]:
+        """Those whose links count. When all have left a live run, the last picture stays."""
+        records = self.records(departed_too=False)
+        if self.fact("settings")["live"]:
+            records = [record for record in records if record.ending != "left"] or records
+        if self.fact("state") == "degraded":
+            records = [record for record in records if record.ending is not None]
+        return [record.node for record in records]
+
     def record_named(self, name: str) -> Record | None:
         row = self._db.execute("SELECT record FROM nodes WHERE name = ?", (name,)).fetchone()
         return None if row is None else Record.model_validate_json(row[0])

@@ -47,7 +47,10 @@ def explain(database: Database, census: Census, name: str) -> Explanation:
     happened = database.events(node)
     # Events can be newer than the node's last snapshot, and would then contradict it.
     happened = happened[(happened["agent"] == agent) & (happened["round"] <= census.rounds[row])]
-    partners = np.sort(census.listed[census.listed[:, 0] == row, 1])[:MAX_PARTNERS]
+    listed = np.sort(census.listed[census.listed[:, 0] == row, 1])
+    # An agent that is gone itself is shown as it last was.
+    gone = ~census.present[listed] & census.present[row]
+    partners = listed[~gone][:MAX_PARTNERS]
     explanation = Explanation(
         **dict(_partner(census, row)),
         node=record.name,
@@ -55,7 +58,7 @@ def explain(database: Database, census: Census, name: str) -> Explanation:
         coordinates=coordinates,
         low=vector(census.local_means[row] - census.half_widths[row]),
         high=vector(census.local_means[row] + census.half_widths[row]),
-        live_links=int(np.nan_to_num(census.degrees[row])),
+        live_links=int(np.nan_to_num(census.degrees[row]) - gone.sum()),
         group_size=int(np.count_nonzero(census.groups == census.groups[row])),
         summary=[],
         partners=[_partner(census, partner) for partner in partners.tolist()],

@@ -9,14 +9,18 @@ from pathlib import Path
 
 from colme.coordinator.database import DATABASE_FILE, Database
 from colme.coordinator.job import Job
+from colme.coordinator.member import Member
 from colme.coordinator.result import REPORT_FILE, SUMMARY_FILE, TABLES, Result
 from colme.coordinator.run import Run
 from colme.coordinator.tables import agent_tables, metrics_table
+from colme.coordinator.wording import some_of
 from colme.protocol.errors import InputError
 from colme.protocol.loading import SUMMARY_FORMAT
 from colme.protocol.locking import lock_folder
 
 DEFAULT_PARENT = Path("results")
+LOG_FOLDER = "logs"
+LOG_FILE = Path(LOG_FOLDER, "coordinator.log")
 URL_FILE = "coordinator.url"
 RESULT_FILES = (SUMMARY_FILE, REPORT_FILE, *(f"{name}.csv" for name in TABLES))
 DATABASE_FILES = (DATABASE_FILE, f"{DATABASE_FILE}-wal", f"{DATABASE_FILE}-shm")
@@ -80,6 +84,11 @@ def _new_folder(algorithm: str) -> Path:
     return folder
 
 
+def _loss(run: Run, member: Member) -> dict[str, object]:
+    agents = some_of(run.database.placement(member.record.node).names)
+    return {"agents": agents, "round": member.record.round, "cause": member.loss}
+
+
 def collect_result(run: Run, folder: Path | None) -> Result:
     """The results of a run that is over, written to its folder if it has one."""
     records = run.database.records()
@@ -97,6 +106,7 @@ def collect_result(run: Run, folder: Path | None) -> Result:
         "wall_seconds": round(run.database.fact("wall_seconds", 0.0), 3),
         "nodes": len(records),
         "missing_nodes": missing,
+        "losses": {m.name: _loss(run, m) for m in run.missing() if m.health == "dead"},
         "left_nodes": [record.name for record in records if record.ending == "left"],
         "lost_metric_rounds": {
             r.name: r.lost_metric_rounds for r in records if r.lost_metric_rounds

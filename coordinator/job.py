@@ -119,6 +119,8 @@ def build_job(experiment: Experiment, traits: Traits, streams: Streams | None = 
         edges = edges[classes[edges[:, 0]] == classes[edges[:, 1]]]
 
     notes = idle_settings(experiment, algorithm, traits, settings.known_sigma is not None)
+    if population:
+        notes += population.notes()
     if streams:
         notes += streams.notes
         notes += warnings_for(

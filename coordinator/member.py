@@ -39,6 +39,8 @@ class Member:
     health: Health = "suspect"
     abandoned: bool = False
     """Its launcher knows that it will not be back."""
+    loss: str = ""
+    """Why it is dead, as far as anyone knows."""
     troubled_peers: dict[str, Health] = field(default_factory=dict)
     unreachable: dict[str, str] = field(default_factory=dict)
     waiting_for: list[str] = field(default_factory=list)

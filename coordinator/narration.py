@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from colme.coordinator.explanation import Evidence, Explanation, Vector
+from colme.coordinator.wording import counted
 from colme.protocol.settings import Topology
 
 LEAST_DIGITS = 4
@@ -44,10 +45,6 @@ def show(values: Vector, digits: list[int]) -> str:
     if len(texts) > MOST_COORDINATES:
         texts[MOST_COORDINATES:] = ["..."]
     return texts[0] if len(texts) == 1 else f"({', '.join(texts)})"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def summarize(explanation: Explanation, circumstances: Circumstances) -> list[str]:

@@ -28,6 +28,20 @@ class Population:
             if min(means.min(), self._means.min()) < 0 or max(means.max(), self._means.max()) > 1:
                 raise InputError("--noise bernoulli needs means from 0 to 1, like --means 0.2,0.6")
 
+    def notes(self) -> list[str]:
+        """What was asked for, and will not happen."""
+        settings, notes = self._settings, []
+        if settings.shares and not self._distribution:
+            taken = self._listed_class(np.arange(settings.agents), changed=False)
+            if empty := sorted(set(range(len(settings.shares))) - set(taken.tolist())):
+                notes.append(
+                    f"the share {settings.shares[empty[0]]:g} is too small to get one of "
+                    f"{settings.agents} agents; raise --agents"
+                )
+        if settings.change_round and settings.change_round > (settings.rounds or 0):
+            notes.append(f"--change-round has no effect after the last round, {settings.rounds}")
+        return notes
+
     def _quantiles(self, purpose: Purpose, agents: Ints) -> Floats:
         seed, count = self._settings.seed, self._settings.agents
         if purpose not in self._ranks:

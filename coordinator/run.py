@@ -49,7 +49,10 @@ class Run:
         self._stopping = False
         if self.settings.live:
             for member in self.members.values():
-                member.record.ending = None
+                if member.record.ending == "left":
+                    member.health = "left"
+                else:
+                    member.record.ending = None
         with database.transaction():
             database.set_facts(
                 id=self.id,
@@ -223,6 +226,7 @@ class Run:
             if member.record.ending is None:
                 log.warning("node %s ended: %s", name, cause)
                 member.health, self.error = "dead", f"node {name} ended: {cause}"
+                member.loss = cause
 
     def evict(self, name: str) -> None:
         """Take an agent out of the graph until it is reset. It goes on estimating alone."""
@@ -267,6 +271,9 @@ class Run:
         if not self.is_over:
             self._finish("stopped", now)
 
+    def fail(self, error: str, now: float) -> None:
+        self._finish("failed", now, error)
+
     def tick(self, now: float) -> None:
         if self.is_over:
             return
@@ -283,7 +290,7 @@ class Run:
         timeout = self.silence_seconds
         if member.is_working and silence > timeout:
             log.warning("node %s is dead: silent for %.0f s", member.name, silence)
-            member.health = "dead"
+            member.health, member.loss = "dead", "it fell silent; see its log"
         elif member.is_working and silence > timeout / 2:
             member.health = "suspect"
         elif (

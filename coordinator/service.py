@@ -8,7 +8,7 @@ from pathlib import Path
 from time import monotonic
 
 from colme.coordinator.database import Database
-from colme.coordinator.folder import URL_FILE, claim_folder, collect_result
+from colme.coordinator.folder import LOG_FILE, URL_FILE, claim_folder, collect_result
 from colme.coordinator.job import Job
 from colme.coordinator.member import Member
 from colme.coordinator.result import Result, replacing
@@ -21,6 +21,7 @@ from colme.protocol.channel import Channel
 from colme.protocol.client import describe
 from colme.protocol.control import CONTROL_PATH, Ack, Register, decode_register, decode_report
 from colme.protocol.errors import ColmeError, InputError, ProtocolError, RefusedError
+from colme.protocol.logs import copying_log
 from colme.protocol.running import wait_for_event
 from colme.protocol.security import Security
 from colme.protocol.server import Server
@@ -56,6 +57,7 @@ class Coordinator:
         with (
             claim_folder(job, resume=standalone) as out,
             contextlib.closing(Database(out)) as database,
+            copying_log("colme.coordinator", out / LOG_FILE),
         ):
             coordinator = cls(Run(job, database, monotonic()), out, probe=standalone)
             server.add_channel(CONTROL_PATH, coordinator._serve_node)
@@ -82,7 +84,8 @@ class Coordinator:
     def node_exited(self, name: str, status: int | None, last_words: str) -> None:
         """For launchers: this node's process has ended, and will not be started again."""
         ending = f"signal {-status}" if status and status < 0 else f"exit status {status}"
-        self.run.abandon(name, f"{ending}; {last_words}" if last_words else ending, monotonic())
+        cause = "; ".join(filter(None, [ending if status is not None else "", last_words]))
+        self.run.abandon(name, cause, monotonic())
         self._changed.set()
 
     async def finish(self) -> Result:

@@ -75,10 +75,11 @@ def status_of(run: Run, now: float) -> Status:
     responsive = [m for m in present if m.has_results or m.health == "alive"]
     counted = responsive or members
     reported = min((member.record.metrics_through for member in counted), default=0)
+    reached = min((member.record.round for member in counted), default=0)
     row = metrics_table(run.job, run.database.totals([reported]))
     return Status(
         state=run.state,
-        round=min((member.record.round for member in counted), default=0),
+        round=run.roster.frontier if run.settings.live and not responsive else reached,
         agents=sum(member.record.hosted for member in present if member.health != "dead"),
         expected_agents=run.settings.agents,
         rounds=run.settings.rounds,

@@ -37,13 +37,15 @@ def agent_tables(job: Job, database: Database) -> tuple[Table, Table]:
     ids, names = [np.zeros(0, np.int64)], []
     rows, links = [np.zeros((0, width))], [np.zeros((0, 2), np.int64)]
     truths = [np.zeros((0, settings.dimensions))]
+    linked = set(database.linked_nodes())
     for placement in database.placements():
         ids.append(placement.agents)
         names += placement.names
         snapshot = database.snapshot(placement.node)
         if snapshot:
             rows.append(from_column(snapshot.agents, width))
-            links.append(pairs_from(snapshot.links))
+            if placement.node in linked or not linked:
+                links.append(pairs_from(snapshot.links))
         else:
             rows.append(np.full((len(placement.agents), width), np.nan))
         changed = bool(snapshot and snapshot.round >= (settings.change_round or np.inf))
@@ -53,7 +55,13 @@ def agent_tables(job: Job, database: Database) -> tuple[Table, Table]:
     agents, named = np.concatenate(ids)[order], np.array(names, object)[order]
     table = np.concatenate(rows)[order]
     local, estimate, half_width = np.split(table[:, 2:], 3, axis=1)
-    live = _agreed(agents, np.concatenate(links), mutual=job.traits.topology == "graph")
+    on_graph = job.traits.topology == "graph"
+    live = _agreed(agents, np.concatenate(links), mutual=on_graph)
+    live_pairs = np.stack((live >> 32, live & 0xFFFFFFFF), axis=1)
+    degrees = np.nan_to_num(table[:, 1]).astype(np.int64)
+    if on_graph and len(linked) < len(database.records()):
+        # The others still list their links to a node that is gone.
+        degrees = np.bincount(live_pairs.ravel(), minlength=len(agents))
 
     def columns(name: str, values: Floats) -> Table:
         if settings.dimensions == 1:
@@ -67,9 +75,9 @@ def agent_tables(job: Job, database: Database) -> tuple[Table, Table]:
         **columns("estimate", estimate),
         **columns("low", local - half_width),
         **columns("high", local + half_width),
-        "live_links": np.nan_to_num(table[:, 1]).astype(np.int64),
+        "live_links": degrees,
         **columns("true_mean", np.concatenate(truths)[order]),
-        "group": groups_of(len(agents), np.stack((live >> 32, live & 0xFFFFFFFF), axis=1)),
+        "group": groups_of(len(agents), live_pairs),
     }
     first_edges = pairs_from(database.fact("first_edges", database.fact("edges", b"")))
     first = _agreed(agents, first_edges, mutual=False)

@@ -5,13 +5,14 @@ import math
 import numpy as np
 
 from colme.coordinator.result import Result, Table
-from colme.coordinator.wording import percent, some_of
+from colme.coordinator.wording import counted, percent, some_of
 from colme.protocol.arrays import Bools, Floats, Ints
 
 GOOD_ENOUGH = 0.01
 ABOUT_EQUAL = 1.05
 WORTH_A_WARNING = 1.5
 EARLY_ROUNDS = (20, 100)
+MOST_LOSSES = 4
 FINAL_METRICS = (
     "wrong_estimates",
     "wrong_estimates_local",
@@ -72,10 +73,6 @@ def key_figures(result: Result) -> dict[str, float | None]:
     return figures
 
 
-def counted(count: float, noun: str) -> str:
-    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
-
-
 def rounded(value: float) -> str:
     """Three significant digits, with no exponent for thousands."""
     return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
@@ -93,9 +90,20 @@ def verdict(result: Result) -> list[str]:
             f"No final word from {some_of(summary['missing_nodes'])}; their agents' rows are the "
             "last ones heard."
         )
+        lines += [
+            f"Node {node}, with {loss['agents']}, was lost after round {loss['round']:,}: "
+            f"{loss['cause']}"
+            for node, loss in list(summary.get("losses", {}).items())[:MOST_LOSSES]
+        ]
     known = np.isfinite(metrics["mse"]) & np.isfinite(metrics["mse_local"])
     scored = {name: column[known] for name, column in metrics.items()}
-    if known.any() and in_file_order(result):
+    if len(known) and not known[-1] and np.isfinite(metrics["mse_local"][-1]):
+        lines.append(
+            f"From round {round_from_which(metrics['round'], ~known):,} some estimates were NaN or "
+            f"infinite. At the end {percent(metrics['wrong_estimates'][-1])} were wrong, against "
+            f"{percent(metrics['wrong_estimates_local'][-1])} alone."
+        )
+    elif known.any() and in_file_order(result):
         lines += _replay_comparison(scored)
     elif known.any():
         lines += _comparison(scored, summary["settings"]["epsilon"], agents)
@@ -158,7 +166,9 @@ def _comparison(metrics: Table, epsilon: float, agents: int) -> list[str]:
 
 def _replay_comparison(metrics: Table) -> list[str]:
     """Only early rounds, since the later ones flatter going alone."""
-    rows = len(metrics["round"])
+    # Once every stream has ended, going alone is exact but for rounding.
+    alone = metrics["mse_local"]
+    rows = min(len(alone), 1 + int(np.count_nonzero(alone > 1e-12 * alone[0])))
     early, later = EARLY_ROUNDS
     chosen = sorted({min(early, (rows + 3) // 4) - 1, min(later, (rows + 1) // 2) - 1})
     return [*(_error_at(metrics, row) for row in chosen), REPLAY_CAVEAT]
@@ -169,7 +179,8 @@ def _links(result: Result, metrics: Table) -> str:
     groups = counted(len(np.unique(result.estimates["group"])), "group")
     line = f"{counted(live, 'link')} {'is' if live == 1 else 'are'} live, in {groups}"
     wrong, lost = metrics["wrong_links"][-1], metrics["lost_links"][-1]
-    if np.isnan(wrong):
+    # Links to the dead are never judged, and newcomers bring links that the start did not have.
+    if np.isnan(wrong) or wrong > 1 or result.status == "degraded":
         return f"{line}."
     if wrong == 1 and not lost:
         return f"{line}; none has been cut."

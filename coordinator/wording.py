@@ -13,3 +13,7 @@ def some_of(names: Iterable[str]) -> str:
 
 def percent(share: float) -> str:
     return f"{100 * share:.3g}%"
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"

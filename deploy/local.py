@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from colme.coordinator.folder import LOG_FOLDER
 from colme.coordinator.job import Job
 from colme.coordinator.result import Result
 from colme.coordinator.service import Coordinator
@@ -25,7 +26,6 @@ from colme.protocol.security import TOKEN_VARIABLE, Security
 
 log = logging.getLogger(__name__)
 
-LOG_FOLDER = "logs"
 STATE_FOLDER = "state"
 EXIT_SECONDS = 1.0
 LAST_WORDS_BYTES = 1000

@@ -43,7 +43,12 @@ def simulate(
         if write:
             stack.enter_context(on_signals(interruption))
         run = Run(job, database, monotonic())
-        _drive(run, interruption, watch)
+        try:
+            _drive(run, interruption, watch)
+        except Exception as error:
+            run.fail(f"{type(error).__name__}: {error}", monotonic())
+            collect_result(run, folder)
+            raise
         result = collect_result(run, folder)
     draw_report(result, interruption)
     return result

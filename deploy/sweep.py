@@ -179,7 +179,13 @@ def _run(point: Point, folder: Path, watch: Watch, interruption: Interruption) -
             )
         )
     else:
-        result = simulate(job, write=True, watch=watch, interruption=interruption)
+        try:
+            result = simulate(job, write=True, watch=watch, interruption=interruption)
+        except (ColmeError, OSError, MemoryError):
+            raise
+        except Exception:
+            log.exception("the algorithm of %s raised an error", point)
+            result = Result.load(out)
     if result.status == "stopped":
         # Half a run would bend its band, and it is run again from the start anyway.
         shutil.rmtree(out, ignore_errors=True)

@@ -19,6 +19,26 @@ class OneHop(colme.Algorithm):
         return colme.Step(estimate=sums / np.where(counts > 0, counts, np.nan), outbox={})
 
 
+@colme.register_algorithm("gossip")
+class Gossip(colme.Algorithm):
+    """Keep a value and send it; average it with the neighbours', and mix in the own mean."""
+
+    keep = 0.9
+
+    def fields(self) -> list[colme.Field]:
+        return [colme.Field("value", self.setup.settings.dimensions, low=-1e12, high=1e12)]
+
+    def initial_state(self) -> dict[str, np.ndarray]:
+        return {"value": np.zeros((len(self.setup.ids), self.setup.settings.dimensions))}
+
+    def step(self, round_number: int, own: colme.Summary, inbox: colme.Inbox) -> colme.Step:
+        value = self.state["value"]
+        average = (value + inbox.total(inbox.received("value"))) / (1 + inbox.degree[:, None])
+        keep = min(self.keep, 1 - 1 / round_number)
+        value[:] = keep * average + (1 - keep) * own.mean
+        return colme.Step(estimate=value, outbox={"value": value})
+
+
 if __name__ == "__main__":
     simulated = colme.simulate(algorithm="one-hop", agents=40, means=[0, 5], rounds=100)
     networked = colme.run(algorithm="one-hop", agents=40, means=[0, 5], rounds=100, nodes=2)

@@ -10,6 +10,7 @@ from colme.node.algorithms.registry import find_algorithm
 from colme.node.directory import Directory
 from colme.node.events import EventLog
 from colme.node.frames import SummaryLayout
+from colme.node.guarding import stepper_of
 from colme.node.judging import Judge
 from colme.node.links import CUT, TRIAL, Links
 from colme.node.mailbox import Mailbox
@@ -37,6 +38,7 @@ class Agents:
         self._cuts = kind.traits.cuts and kind.traits.topology == "graph"
         candidates = self._candidates(assignment.network) if self.hears_everyone else None
         self.algorithm = kind(Setup(settings, self.ids, candidates))
+        self._step = stepper_of(self.algorithm)
         self.test = (
             MeanTest.among_everyone(settings)
             if self.hears_everyone
@@ -96,7 +98,7 @@ class Agents:
             self._start_afresh("drift", drifted)
 
         own = self.samples.summary()
-        self.estimate, outbox = self.algorithm.step(round_number, own, mailbox)
+        self.estimate, outbox = self._step(round_number, own, mailbox)
         extras: list[Array] = []
         if self._layout.quiet:
             self._quiet = self._judge.quiet(own, self._quiet)

@@ -164,10 +164,6 @@ class Mailbox:
         ]
         if self._outbox_keys is not self.routes.keys:
             self._outbox_keys, self._resolved = self.routes.keys, False
-            for column, rows in zip(self.columns, self.outbox, strict=True):
-                shape = (len(self.owner if column.per_link else self._ids), column.width)
-                if rows.shape != shape:
-                    raise ValueError(f"field {column.name!r} has shape {rows.shape}, not {shape}")
 
     @property
     def degree(self) -> Floats:
@@ -195,7 +191,9 @@ class Mailbox:
         return self._disturbed
 
     def _rows(self, name: str) -> Ints:
-        per_link = self._per_link[name]
+        per_link = self._per_link.get(name)
+        if per_link is None:
+            raise ValueError(f"no field is named {name!r}; fields() must declare it")
         rows = self.hearing.rows.get(per_link)
         if rows is None:
             rows = (self._link_row if per_link else self.far_row) * self.heard
@@ -203,10 +201,11 @@ class Mailbox:
         return rows
 
     def received(self, name: str) -> Array:
-        return self._boards[name].take(self._rows(name), axis=0)
+        rows = self._rows(name)
+        return self._boards[name].take(rows, axis=0)
 
     def received_total(self, name: str) -> Array:
-        board, rows = self._boards[name], self._rows(name)
+        rows, board = self._rows(name), self._boards[name]
         if len(rows) * board.shape[1] < LARGE_GATHER:
             return self.total(self.received(name))
         order, slots = self.hearing.slots

@@ -1,7 +1,9 @@
 """Dialling: WebSockets, HTTP requests, and how long to wait before trying again."""
 
 import asyncio
+import errno
 import json
+import os
 import random
 from typing import Any
 
@@ -28,6 +30,9 @@ def backoff_seconds(failures: int, rng: random.Random) -> float:
 
 def describe(error: BaseException) -> str:
     if isinstance(error, aiohttp.ClientConnectorError):
+        if error.errno in (errno.ECONNREFUSED, errno.EHOSTUNREACH, errno.ENETUNREACH):
+            # asyncio's own text, "Connect call failed", drops the reason.
+            return os.strerror(error.errno)
         return error.os_error.strerror or str(error.os_error) or "no connection"
     if isinstance(error, aiohttp.ServerDisconnectedError):
         return "it hung up; if it uses TLS, write https:// and pass the --tls flags"

@@ -286,6 +286,8 @@ def _suggestion(names: tuple[str, ...], model: type[BaseModel], origin: _Origin)
     wrong = _field_name(names[-1])
     if len(names) > 1 and wrong in top:
         return f"Move {wrong} above the first [table]."
+    if wrong in ("vary", "seeds", "plots") and wrong not in top and "algorithm" in top:
+        return "It belongs to colme sweep." + " For one run, set seed." * (wrong == "seeds")
     if close := _closest(wrong, fields):
         return f"Did you mean {origin.spell(names, close)}?"
     return f"The settings are: {', '.join(origin.spell(names, name) for name in fields)}."

@@ -1,8 +1,15 @@
-"""Log lines on standard error, as text or JSON."""
+"""Log lines, as text or JSON."""
 
+import contextlib
 import json
 import logging
+import os
+from collections.abc import Iterator
 from datetime import UTC, datetime
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+
+MAX_FILE_BYTES = 10_000_000
 
 
 class JsonFormatter(logging.Formatter):
@@ -39,3 +46,32 @@ def configure_logging(log_format: str, log_level: str) -> None:
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     logging.getLogger("colme").setLevel(log_level.upper())
+
+
+@contextlib.contextmanager
+def copying_log(name: str, path: Path) -> Iterator[None]:
+    """Keep one logger's lines in a file too, unless standard error goes there already."""
+    logger = logging.getLogger(name)
+    with contextlib.ExitStack() as stack:
+        # A log that cannot be kept is no reason to give up a run.
+        with contextlib.suppress(OSError):
+            path.parent.mkdir(exist_ok=True)
+            path.touch()
+            if not os.path.samestat(os.fstat(2), path.stat()):
+                handler = _LogFile(path, "a", MAX_FILE_BYTES, 1, "utf-8")
+                handler.setFormatter(TextFormatter())
+                stack.callback(handler.close)
+                stack.callback(logger.removeHandler, handler)
+                logger.addHandler(handler)
+        yield
+
+
+class _LogFile(RotatingFileHandler):
+    """Silent on a full disk, which the database reports with its remedy."""
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        pass
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            super().close()

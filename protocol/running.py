@@ -32,13 +32,15 @@ async def wait_for_event(event: asyncio.Event, seconds: float) -> bool:
 
 @contextlib.contextmanager
 def on_signals(handler: Callable[[signal.Signals], None]) -> Iterator[None]:
-    """Call `handler` on Ctrl-C or SIGTERM. Only the main thread gets signals."""
+    """Call `handler` on Ctrl-C, SIGTERM or a closed terminal. Only the main thread gets signals."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
+    # nohup asks to outlive the terminal.
+    hangup = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
     previous = {
         number: signal.signal(number, lambda caught, _: handler(signal.Signals(caught)))
-        for number in (signal.SIGINT, signal.SIGTERM)
+        for number in (signal.SIGINT, signal.SIGTERM, *hangup)
     }
     try:
         yield

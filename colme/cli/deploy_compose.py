@@ -1,5 +1,6 @@
 """`colme deploy compose`."""
 
+import os
 import shlex
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import click
 from colme.cli.options import experiment_argument, flags_of, load, start_logging
 from colme.deploy.compose import COMPOSE_FILE, ComposeOptions, place_agents, write_project
 from colme.deploy.prepare import prepare
+from colme.protocol.errors import InputError
 from colme.protocol.settings import Experiment
 
 DEFAULT_FOLDER = Path("colme-compose")
@@ -36,6 +38,11 @@ def command(experiment: Path | None, **flags: Any) -> None:
       cd cluster && docker compose up
     """
     start_logging(flags)
+    if asking := sorted(name for name in os.environ if name.startswith("COLME_TLS_")):
+        raise InputError(
+            f"{asking[0]} asks for TLS, and a Compose project's links have none, since they stay "
+            "on its own network; unset it, or use colme deploy ssh"
+        )
     options, asked = load(ComposeOptions, flags), load(Experiment, flags, experiment)
     settings = prepare(asked).settings
     placement = place_agents(settings)

@@ -10,13 +10,14 @@ import uvloop
 from colme.cli.options import experiment_argument, flags_of, load, start_logging
 from colme.cli.progress import conclude, progress
 from colme.cli.remote import credentials_from, security_flags
+from colme.coordinator.folder import LOG_FILE
 from colme.deploy.credentials import as_flags
 from colme.deploy.prepare import prepare
 from colme.deploy.remote.fleet import check_job
 from colme.deploy.remote.shares import nodes_per_host
 from colme.deploy.slurm.allocation import run_in_allocation
 from colme.deploy.slurm.commands import require
-from colme.deploy.slurm.script import LOG_FILE, Request, write_job
+from colme.deploy.slurm.script import Request, write_job
 from colme.deploy.slurm.submission import Submission, reserve_folder
 from colme.protocol.errors import InputError
 from colme.protocol.options import LogOptions, SecurityOptions

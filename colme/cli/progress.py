@@ -60,6 +60,8 @@ def conclude(result: Result) -> None:
         raise ColmeError(f"the run failed: {result.summary['error']}")
     click.echo("\n".join(verdict(result)))
     if result.path:
+        if result.summary["source"] != "synthetic":
+            click.echo(f"Estimates: {result.path / 'estimates.csv'}")
         report = result.path / REPORT_FILE
         click.echo(f"Results: {result.path}" + (f"\nReport: {report}" if report.exists() else ""))
     if result.status == "degraded":

@@ -12,7 +12,7 @@ from colme.cli.options import experiment_argument, flags_of, start_logging
 from colme.cli.progress import DEGRADED, progress
 from colme.cli.report import draw, plot_names
 from colme.coordinator.result import REPORT_FILE
-from colme.coordinator.verdict import counted
+from colme.coordinator.wording import counted
 from colme.deploy.grid import Sweep, lay_out, load_sweep
 from colme.deploy.sweep import (
     FIGURE_FILES,

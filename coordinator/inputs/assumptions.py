@@ -3,7 +3,8 @@
 import numpy as np
 
 from colme.coordinator.inputs.collecting import Streams
-from colme.coordinator.inputs.table import counted, listing
+from colme.coordinator.inputs.table import listing
+from colme.coordinator.wording import counted
 from colme.protocol.arrays import Floats, Ints
 
 MIN_SAMPLES = 20

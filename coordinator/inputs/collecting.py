@@ -3,17 +3,18 @@
 import string
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from colme.coordinator.inputs.doubts import ends_in_totals
-from colme.coordinator.inputs.layout import SUMMARY, Layout
+from colme.coordinator.inputs.layout import Layout
 from colme.coordinator.inputs.names import NAMELESS, Ids, Roll, name_of
 from colme.coordinator.inputs.numbers import NumberReader
-from colme.coordinator.inputs.table import Block, Cell, Table, counted, listing
+from colme.coordinator.inputs.table import Table, listing
 from colme.coordinator.inputs.times import Calendar, TimeReader
+from colme.coordinator.inputs.totals import without_totals
+from colme.coordinator.wording import counted
 from colme.protocol.arrays import Array, Floats, Ints
 from colme.protocol.errors import InputError
 from colme.protocol.settings import Experiment
@@ -74,7 +75,7 @@ class Collector:
         names = ["value"] if layout.wide else [table.header[i] or "value" for i in layout.values]
         self._columns = self._columns or names
         start = len(self._values)
-        for block in _without_totals(table, layout):
+        for block in without_totals(table, layout):
             values = numbers.read(block)
             gaps = np.isnan(values)
             sampled = np.asarray(~gaps.all(axis=1))
@@ -199,31 +200,3 @@ class Collector:
             self.notes.append(
                 f"These are separate agents, though their names are nearly alike: {listing(alike)}."
             )
-
-
-def _without_totals(table: Table, layout: Layout) -> Iterator[Block]:
-    """The table's rows, but for those labelled as totals or averages."""
-    if layout.label is None:
-        yield from table.blocks()
-        return
-    dropped = first_line = 0
-    plain: set[Cell] = set()
-    for block in table.blocks():
-        labels = block.cells([layout.label])
-        unseen = set() if plain.issuperset(labels) else set(labels) - plain
-        totals = {label for label in unseen if SUMMARY.fullmatch(str(label))}
-        if layout.agent is not None:
-            plain |= unseen - totals
-        if totals:
-            kept = [row for row, label in enumerate(labels) if label not in totals]
-            first_line = first_line or block.lines[min(map(labels.index, totals))]
-            dropped += len(labels) - len(kept)
-            block = Block([block.rows[row] for row in kept], [block.lines[row] for row in kept])
-        if block.rows:
-            yield block
-    if dropped:
-        remedy = "" if layout.agent is None else " If that names an agent, pass --layout long."
-        table.notes.append(
-            f"{table.place(first_line, layout.label)}: left out {counted(dropped, 'row')} "
-            f"labelled as a total or average.{remedy}"
-        )

@@ -23,6 +23,7 @@ from colme.coordinator.inputs.table import (
     filled,
     in_blocks,
     listing,
+    looks_like_number,
     named_header,
     rows_per_block,
 )
@@ -189,7 +190,9 @@ def _worksheet_table(name: str, book: Any, wanted: Wanted, sheet: str | None) ->
             if book[title].sheet_state == "visible"
         }
         used = [title for title, rows in heads.items() if any(map(filled, rows))]
-        chosen = [title for title in used if named_header(heads[title], wanted) is not None] or used
+        chosen = [title for title in used if named_header(heads[title], wanted) is not None]
+        numeric = [title for title in used if any(map(looks_like_number, chain(*heads[title])))]
+        chosen = chosen or numeric or used
     if not chosen:
         raise InputError(f"{name} is empty. It needs a header and rows.")
     if len(chosen) > 1:

@@ -1,6 +1,7 @@
 """Deciding what each column of a table is."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from colme.coordinator.inputs.doubts import doubtful_column
@@ -16,18 +17,19 @@ from colme.coordinator.inputs.table import (
 from colme.coordinator.inputs.times import moment_of
 from colme.protocol import limits
 from colme.protocol.errors import InputError
+from colme.protocol.labels import TOTAL
 from colme.protocol.settings import Experiment
 from colme.protocol.textfile import quoted
 
-SUMMARY = re.compile(
-    r"\W*(grand|sub|row)?\W*(totals?|sum|summe|gesamt|mean|average|avg|median)\W*", re.IGNORECASE
-)
 _REMARKS = re.compile(r"(note|remark|comment)s?")
 _TIME = re.compile(
     r"(time|date|datetime|timestamp|epoch|elapsed|datum|zeit|fecha)(utc|local|m?s|sec|min|h)?"
     r"|year|month|week|day|hour|minute|seconds?|ts"
 )
 _INDEX = re.compile(r"|index|indexlevel0|idx|unnamed0|row|round|step|sample|no|nr")
+_EXTREMES = frozenset({"min", "max", "minimum", "maximum"})
+_TIMES = "times (to order the rows by it, pass --time-column)"
+_ROW_LABELS = "the rows' labels"
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class Layout:
     wide: bool = False
     label: int | None = None
     """The column in which a row of totals would say so."""
+    stamps: tuple[int, ...] = ()
+    """The columns of times and row numbers, in which it may say so too."""
 
 
 def header_names(experiment: Experiment) -> Wanted:
@@ -67,7 +71,7 @@ def agent_file_layout(table: Table, experiment: Experiment) -> Layout:
         return table_layout(table, experiment)
     time = _time_column(table, experiment)
     if experiment.value_column or table.find("value") is not None:
-        return _unnamed(_value_columns(table, experiment, time), time)
+        return _unnamed(table, _value_columns(table, experiment, time), time)
     if len(table.header) == 1 and is_sample(table.header[0]) and not table.declared_header:
         table.use_header_as_row()
         return Layout([0], None)
@@ -81,17 +85,28 @@ def agent_file_layout(table: Table, experiment: Experiment) -> Layout:
             f"{table.place()}: choose the samples among {listing(table.header)} with "
             "--value-column, or pass --layout wide if each column is an agent."
         )
-    return _unnamed(columns, time)
+    return _unnamed(table, columns, time)
 
 
-def _unnamed(values: list[int], time: int | None, *, wide: bool = False) -> Layout:
+def _unnamed(table: Table, values: list[int], time: int | None, *, wide: bool = False) -> Layout:
     """A layout with no agent column."""
-    return Layout(values, time, wide=wide, label=None if 0 in values else 0)
+    stamps = _stamps(table, time=time, taken=values)
+    return Layout(values, time, wide=wide, label=None if 0 in values else 0, stamps=stamps)
 
 
 def _time_column(table: Table, experiment: Experiment) -> int | None:
-    name = experiment.time_column
-    return None if name is None else table.require(name, "--time-column")
+    if experiment.time_column is None:
+        return None
+    time = table.require(experiment.time_column, "--time-column")
+    if _kind_of_time(table, time) == "a time of day":
+        for column in range(len(table.header)):
+            if _kind_of_time(table, column) == "a date" and len(set(_samples(table, column))) > 1:
+                raise InputError(
+                    f"{table.place(None, time)} holds only the time of day, which would mix the "
+                    f"days of column {table.label(column)}. Join the two columns, or leave out "
+                    "--time-column to keep the file's order."
+                )
+    return time
 
 
 def _value_columns(table: Table, experiment: Experiment, *taken: int | None) -> list[int]:
@@ -114,13 +129,15 @@ def _long(table: Table, experiment: Experiment) -> Layout:
     agent = table.require(experiment.agent_column or "agent", "--agent-column")
     time = _time_column(table, experiment)
     label = None if experiment.layout == "long" else agent
-    return Layout(_value_columns(table, experiment, agent, time), time, agent, label=label)
+    values = _value_columns(table, experiment, agent, time)
+    stamps = _stamps(table, time=time, taken=[agent, *values])
+    return Layout(values, time, agent, label=label, stamps=stamps)
 
 
 def _wide(table: Table, experiment: Experiment) -> Layout:
     time = _time_column(table, experiment)
     if experiment.value_column:
-        return _unnamed(_value_columns(table, experiment, time), time, wide=True)
+        return _unnamed(table, _value_columns(table, experiment, time), time, wide=True)
     insisted = experiment.layout == "wide"
     _require_header(table, numbers_allowed=insisted or table.declared_header)
     columns = []
@@ -154,12 +171,22 @@ def _wide(table: Table, experiment: Experiment) -> Layout:
         table.notes.append(f"{table.place(None, column)} {what}, but was read as an agent.")
     if not insisted:
         table.notes.append(f"{table.name}: read as a wide table, with an agent in each column.")
-    return _unnamed(columns, time, wide=True)
+    return _unnamed(table, columns, time, wide=True)
 
 
 def _require_header(table: Table, *, numbers_allowed: bool) -> None:
+    if numbers_allowed:
+        return
     numbers = [name for name in table.header if looks_like_number(name)]
-    if numbers and not numbers_allowed:
+    others = [name for name in table.header if not (is_missing(name) or looks_like_number(name))]
+    times = [name for name in others if moment_of(name)]
+    if len(times) > max(1, len(table.header) / 2):
+        raise InputError(
+            f"{table.place()}: the columns are named after times, so each row may be an agent. "
+            "Transpose the table, or pass --layout wide if each column is an agent."
+        )
+    # Among enough names, 007 is one too.
+    if numbers and len(others) - len(times) <= 2 * len(numbers):
         raise InputError(
             f"{table.place()}: {quoted(numbers[0])} looks like data, not a column's name. Add a "
             "header such as agent,value, or pass --layout wide if these are the agents' names."
@@ -181,12 +208,26 @@ def _role(table: Table, column: int) -> str | None:
     """What a column holds, where that is plainly not an agent's samples."""
     name, samples = table.header[column], _samples(table, column)
     key = column_key(name)
-    if _TIME.fullmatch(key) or (samples and not is_sample(samples[0]) and moment_of(samples[0])):
-        return "times (to order the rows by it, pass --time-column)"
-    if SUMMARY.fullmatch(key):
+    if _TIME.fullmatch(key) or _kind_of_time(table, column):
+        return _TIMES
+    if TOTAL.fullmatch(key):
         return "totals or averages"
+    # Max alone may be somebody's name.
+    if key in _EXTREMES and len(_EXTREMES.intersection(map(column_key, table.header))) > 1:
+        return "the least or greatest of each row"
     if _REMARKS.fullmatch(key) or not (name or samples):
         return "remarks"
     if _INDEX.fullmatch(key) and (name or not any(table.header[:column])):
-        return "the rows' labels"
+        return _ROW_LABELS
     return None
+
+
+def _kind_of_time(table: Table, column: int) -> str | None:
+    first = next(iter(_samples(table, column)), None)
+    moment = None if first is None or is_sample(first) else moment_of(first)
+    return moment[2] if moment else None
+
+
+def _stamps(table: Table, *, time: int | None, taken: Collection[int]) -> tuple[int, ...]:
+    others = sorted(set(range(len(table.header))).difference(taken))
+    return tuple(c for c in others if c == time or _role(table, c) in (_TIMES, _ROW_LABELS))

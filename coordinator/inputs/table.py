@@ -12,6 +12,7 @@ from operator import itemgetter
 from typing import cast
 
 from colme.protocol.errors import InputError
+from colme.protocol.labels import name_key
 from colme.protocol.textfile import MISSING, quoted
 
 Cell = str | float
@@ -65,8 +66,7 @@ def text_of(cell: Cell) -> str:
 
 
 def column_key(name: Cell) -> str:
-    """A column's name without its case, accents, spaces and punctuation."""
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text_of(name)).casefold()))
+    return name_key(text_of(name))
 
 
 def looks_like_number(cell: Cell) -> bool:
@@ -78,13 +78,10 @@ def listing(names: Sequence[str]) -> str:
     return ", ".join(map(quoted, names[:MAX_LISTED])) + more
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def did_you_mean(name: str, choices: Sequence[str]) -> str:
     by_case = {choice.casefold(): choice for choice in choices[:10_000]}
-    close = difflib.get_close_matches(name.casefold(), list(by_case), n=1)
+    close = [choice for choice in by_case if choice.startswith(name.casefold())]
+    close = close or difflib.get_close_matches(name.casefold(), list(by_case), n=1)
     return f" Did you mean {quoted(by_case[close[0]])}?" if close else ""
 
 
@@ -120,8 +117,11 @@ def _likely_header(rows: Sequence[Row]) -> int | None:
     tally = Counter(counts.values())
     usual = max(tally, key=lambda count: (count > 1, tally[count], count))
     header, size = None, 0
+    first_full = next(index for index, count in counts.items() if count >= usual)
+    # A logger's preamble has numbers too, as in "Interval;6".
+    data_from = 0 if _holds_data(rows[first_full]) else first_full
     for index, count in counts.items():
-        if _holds_data(rows[index]):
+        if index >= data_from and _holds_data(rows[index]):
             if size >= min(usual, 2):
                 return header
             if count + (not text_of(rows[index][0])) >= usual:

@@ -11,7 +11,8 @@ from colme.coordinator.comparison import coordinate_columns
 from colme.coordinator.report.sampling import Sample, sample_graph
 from colme.coordinator.report.style import FAINT, GREY, PALETTE
 from colme.coordinator.result import Result
-from colme.coordinator.verdict import counted, rounded
+from colme.coordinator.verdict import rounded
+from colme.coordinator.wording import counted
 from colme.protocol.arrays import Floats, Ints
 
 MOST_LINKS = 3000

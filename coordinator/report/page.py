@@ -14,12 +14,13 @@ from colme.coordinator.report.markup import Markup, image, joined, tag
 from colme.coordinator.report.network import draw_network
 from colme.coordinator.report.style import render, styled
 from colme.coordinator.result import Result, replacing
-from colme.coordinator.verdict import REPLAY_CAVEAT, counted, has_graph, in_file_order, verdict
-from colme.coordinator.wording import some_of
+from colme.coordinator.verdict import REPLAY_CAVEAT, has_graph, in_file_order, verdict
+from colme.coordinator.wording import counted, some_of
 from colme.protocol.errors import InputError
 
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 BANDS = "A line is the mean over seeds, and its band runs from the lowest to the highest."
+FEW_AGENTS = 50
 COMPARISON_KEY = (
     "Means over seeds, with their range. “From round” starts the last stretch in which a share "
     "stayed at or under that level; a dash is a level never reached, or a figure not known."
@@ -74,13 +75,22 @@ def _one_run(result: Result, everyone: Sequence[Series]) -> Iterator[Markup]:
     yield tag("section", *(tag("p", line) for line in verdict(result)), class_="verdict")
     yield _warnings(list(_troubles(result)))
     yield tables.tiles(result)
+    # For a user's own streams, the estimates are the point.
+    lead_with_estimates = result.summary["source"] != "synthetic"
+    if lead_with_estimates:
+        yield from _estimates(result, opened=len(result.estimates["agent"]) <= FEW_AGENTS)
     yield _curves(everyone)
     if has_graph(result):
         figure, caption = draw_network(result)
         picture = image(render(figure, "svg"), "The graph before and after the run")
         yield _section("The graph", tag("figure", picture), tag("p", caption, class_="note"))
+    if not lead_with_estimates:
+        yield from _estimates(result, opened=False)
+
+
+def _estimates(result: Result, *, opened: bool) -> Iterator[Markup]:
     if len(result.estimates["agent"]):
-        yield _section("Estimates", tables.estimates_table(result))
+        yield _section("Estimates", tables.estimates_table(result, opened=opened))
 
 
 def _many_runs(results: Sequence[Result], everyone: Sequence[Series]) -> Iterator[Markup]:

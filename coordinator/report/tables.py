@@ -15,8 +15,8 @@ from colme.coordinator.comparison import (
 from colme.coordinator.report.markup import Markup, joined, table, tag
 from colme.coordinator.report.network import MOST_COORDINATES
 from colme.coordinator.result import Result
-from colme.coordinator.verdict import counted, has_graph, in_file_order, key_figures, rounded
-from colme.coordinator.wording import percent
+from colme.coordinator.verdict import has_graph, in_file_order, key_figures, rounded
+from colme.coordinator.wording import counted, percent
 from colme.protocol.settings import Experiment
 
 MOST_ROWS = 200
@@ -87,7 +87,7 @@ def _across(values: Sequence[float | None], write: Callable[[float], str]) -> st
     return joined([write(fmean(known)), *(tag("small", note) for note in notes)])
 
 
-def estimates_table(result: Result) -> Markup:
+def estimates_table(result: Result, *, opened: bool) -> Markup:
     vectors = ("estimate", "local_mean", "true_mean")
     means = [c for name in vectors for c in coordinate_columns(result, name)[:MOST_COORDINATES]]
     columns = ["agent", "samples", *means, "live_links", "group"]
@@ -101,6 +101,7 @@ def estimates_table(result: Result) -> Markup:
         "details",
         tag("summary", f"{which}; estimates.csv has all rows, columns and digits"),
         table(list(cells), zip(*cells.values(), strict=True)),
+        **({"open": ""} if opened else {}),
     )
 
 

@@ -13,14 +13,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from colme.coordinator.folder import claim_folder
+from colme.coordinator.folder import LOG_FOLDER, claim_folder
 from colme.coordinator.job import Job
 from colme.coordinator.result import Result
 from colme.coordinator.service import Coordinator
 from colme.deploy.authority import CLOCK_SLACK
 from colme.deploy.credentials import Credentials, as_flags
 from colme.deploy.launch import launch
-from colme.deploy.local import LOG_FOLDER
 from colme.deploy.prepare import share_out
 from colme.deploy.remote.host import Host, on_each
 from colme.deploy.remote.network import find_addresses

@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 from colme.coordinator.service import Coordinator
-from colme.deploy.remote.host import Host
+from colme.deploy.remote.host import LOST_STATUS, Host
 from colme.protocol.errors import ColmeError
 from colme.protocol.faults import CRASH_STATUS
 
@@ -41,7 +41,8 @@ class RemoteNode:
                 return
             crash = faults.crash(self._number, incarnation)
             if status != CRASH_STATUS or crash is None or crash.restart_after is None:
-                coordinator.node_exited(self._name, status, self._last_words)
+                known = None if status == LOST_STATUS else status
+                coordinator.node_exited(self._name, known, self._last_words)
                 return
             log.info("node %s crashed as planned; restart in %g s", self._name, crash.restart_after)
             await asyncio.sleep(crash.restart_after)

@@ -10,9 +10,9 @@ from typing import Annotated
 import tomli_w
 from pydantic import AfterValidator, Field
 
+from colme.coordinator.folder import LOG_FILE, LOG_FOLDER
 from colme.coordinator.job import Job
 from colme.coordinator.result import replacing
-from colme.deploy.local import LOG_FOLDER
 from colme.protocol.errors import InputError
 from colme.protocol.settings import Experiment, Options, Whole
 
@@ -23,7 +23,6 @@ JOB_FOLDER = Path("slurm")
 SCRIPT_FILE = JOB_FOLDER / "job.sh"
 EXPERIMENT_FILE = JOB_FOLDER / "experiment.toml"
 OUTPUT_FILE = JOB_FOLDER / "output.txt"
-LOG_FILE = Path(LOG_FOLDER, "coordinator.log")
 
 
 def _one_line(text: str) -> str:

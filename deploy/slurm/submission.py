@@ -8,11 +8,11 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from colme.coordinator.folder import claim_folder
+from colme.coordinator.folder import LOG_FILE, claim_folder
 from colme.coordinator.job import Job
 from colme.coordinator.result import SUMMARY_FILE, Result
 from colme.deploy.slurm.commands import ask
-from colme.deploy.slurm.script import JOB_FOLDER, LOG_FILE, OUTPUT_FILE, SCRIPT_FILE
+from colme.deploy.slurm.script import JOB_FOLDER, OUTPUT_FILE, SCRIPT_FILE
 from colme.deploy.watching import WATCH_SECONDS, Interruption
 from colme.protocol.errors import ColmeError, InputError
 from colme.protocol.locking import lock_folder

@@ -18,8 +18,8 @@ from colme.protocol.settings import Settings, Traits
 class Field:
     """One part of a message: a row of `width` numbers, sent by each agent or on each link.
 
-    A peer that sends a value outside `low` to `high` is disconnected. Each bound is one number, or
-    one for each place in the row.
+    A value outside `low` to `high` is an error in the sender, and a peer that sends one is
+    disconnected. Each bound is one number, or one for each place in the row.
     """
 
     name: str
@@ -108,7 +108,7 @@ class Step(NamedTuple):
     estimate: Floats
     """Shape (K, D); NaN for an agent that knows nothing yet."""
     outbox: Mapping[str, Array]
-    """Each field's rows, (K, width) or (E, width). They must not be changed afterwards."""
+    """Each field's rows, (K, width) or (E, width)."""
 
 
 @dataclass

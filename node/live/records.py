@@ -2,16 +2,20 @@
 
 import csv
 import json
+import logging
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from colme.protocol.labels import SUMMARY_STAMP, TOTAL, name_key
 from colme.protocol.options import StreamOptions
 from colme.protocol.textfile import parse_number, quoted
 
+log = logging.getLogger(__name__)
+
 _COMMA_DECIMAL = re.compile(r"[-+−]?\d*,\d+([eE][-+]?\d+)?", re.ASCII)
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}", re.ASCII)
-_TOTAL = re.compile(r"\W*((grand |sub)?totals?|sum)\W*", re.IGNORECASE)
+_SOURCE = re.compile(r"(sensor|device|station)(id|name)?")
 _COLUMN_REMEDY = "to pick a column by its header, pass --value-column"
 _COMMA_REMEDY = "for a decimal comma, pass --decimal comma"
 
@@ -29,20 +33,24 @@ class _Header(NamedTuple):
     columns: int
     values: list[int]
     agent: int | None
+    source: int | None
+    """A column that may name the agents, though no flag says so."""
 
 
 def _plain(name: str) -> str:
-    return " ".join(name.split()).casefold()
+    return name_key(name) or name.strip()
 
 
 class RecordReader:
     """Raises ValueError for a bad line. Any line that names the value columns is a header."""
 
     def __init__(self, options: StreamOptions, *, agent_first: bool) -> None:
-        self._value_names = [_plain(name) for name in options.value_column or ("value",)]
+        values = options.value_column or ("value",)
+        self._value_names = [_plain(name) for name in values]
+        self._wanted = [*values, options.agent_column] if options.agent_column else [*values]
+        self._sources: set[str] = set()
         self._agent_name = _plain(options.agent_column or "agent")
         self._needs_header = bool(options.value_column or options.agent_column)
-        self._needs_agent = options.agent_column is not None
         self._decimal = options.decimal
         self._agent_first = agent_first
         self._header: _Header | None = None
@@ -58,7 +66,7 @@ class RecordReader:
         if self._header:
             return self._from_row(line, self._header)
         if self._needs_header:
-            raise ValueError(f"no header so far names {' and '.join(self._wanted_names)}")
+            raise ValueError(f"no header so far names {' and '.join(self._wanted)}")
         delimiter = _delimiter_of(text, "\t;" if self._decimal == "comma" else "\t;,")
         cells = _without_blank_end(_cells(text, delimiter) if delimiter else text.split())
         agent = cells.pop(0) if self._agent_first and len(cells) > 1 else None
@@ -71,21 +79,18 @@ class RecordReader:
             raise ValueError(f"{quoted(text)} has {len(cells)} values, not {dimensions}; {remedy}")
         return record
 
-    @property
-    def _wanted_names(self) -> list[str]:
-        return self._value_names + [self._agent_name] * self._needs_agent
-
     def _take_header(self, line: str) -> bool:
-        if self._value_names[0].partition(" ")[0] not in line.casefold():
+        if self._value_names[0] not in name_key(line) + line:
             return False
         for delimiter in ("\t", ";", ",", "|", None):
             names = [_plain(cell) for cell in _cells(line.lstrip("#"), delimiter)]
-            if all(name in names for name in self._wanted_names):
+            if all(_plain(name) in names for name in self._wanted):
                 if any(names.count(name) > 1 for name in self._value_names):
                     raise ValueError("the header names a value column twice")
                 values = [names.index(name) for name in self._value_names]
                 agent = names.index(self._agent_name) if self._agent_name in names else None
-                self._header = _Header(delimiter, len(names), values, agent)
+                source = next((i for i, name in enumerate(names) if _SOURCE.fullmatch(name)), None)
+                self._header = _Header(delimiter, len(names), values, agent, source)
                 self.header_line = line
                 return True
         return False
@@ -95,10 +100,22 @@ class RecordReader:
         if len(cells) > header.columns:
             raise ValueError(f"{len(cells)} cells, where the header has {header.columns}")
         cells += [""] * (header.columns - len(cells))
-        if _TOTAL.fullmatch(cells[0]):
+        names_agent = 0 in (header.agent, header.source)
+        if (TOTAL.fullmatch if names_agent else SUMMARY_STAMP.search)(cells[0]):
             raise ValueError("this row is a total, not a sample")
+        if header.agent is None and header.source is not None:
+            self._note_source(cells[header.source].strip())
         agent = None if header.agent is None else cells[header.agent].strip()
         return self._record(agent, [cells[place] for place in header.values])
+
+    def _note_source(self, name: str) -> None:
+        if name and len(self._sources) < 2:
+            self._sources.add(name)
+            if len(self._sources) == 2:
+                log.warning(
+                    "the rows of %s all go to one agent; to keep them apart, run a node for each",
+                    " and ".join(map(quoted, sorted(self._sources))),
+                )
 
     def _record(self, agent: str | None, cells: Sequence[Any]) -> Record:
         numbers = [self._number(cell) for cell in cells]
@@ -126,8 +143,8 @@ class RecordReader:
             raise ValueError(f"{quoted(text)} is not valid JSON") from None
         if isinstance(value, dict):
             fields = {_plain(key): item for key, item in value.items()}
-            for name in self._wanted_names:
-                if name not in fields:
+            for name in self._wanted:
+                if _plain(name) not in fields:
                     raise ValueError(f"no field is named {name}; see --value-column")
             if fields.get(self._agent_name) is not None:
                 agent = str(fields[self._agent_name])

@@ -75,6 +75,10 @@ def test_a_quarter_is_killed_for_good(colme_cluster):
     assert (result.status, cluster.coordinator.exit_status()) == ("degraded", 3)
     assert result.summary["missing_nodes"] == ["node-3"]
     assert "node-3" in cluster.coordinator.logs().rpartition("degraded")[2]
+    assert result.summary["losses"]["node-3"]["agents"] == "a6, a7"
+    assert "node-3 is dead" in (result.path / "logs/coordinator.log").read_text()
+    assert result.estimates["live_links"][6:].tolist() == [0, 0]
+    assert result.estimates["live_links"].sum() == 2 * result.links["live"].sum()
     assert result.estimates["samples"][:6].tolist() == [300] * 6
     assert result.metrics["lost_links"][-1] == 0
     assert_each_sample_counted_once(result)

@@ -70,7 +70,7 @@ def test_an_experiment_on_three_hosts_behind_a_jump_host(deploy, lab, tmp_path):
     assert "coordinator at https://127.0.0.1" in output
     assert "round 120/120" in output
     assert "Warning" not in output
-    logs = sorted((tmp_path / "out" / "logs").iterdir())
+    logs = sorted((tmp_path / "out" / "logs").glob("node-*"))
     assert [log.name for log in logs] == ["node-0@lab1.log", "node-1@lab2.log", "node-2@lab3.log"]
     assert all(log.read_text() for log in logs)
     assert lab.hosts["lab1"].shell(f"ls -A /home/{USER}").stdout.count(".cache") == 0
@@ -177,6 +177,10 @@ def test_a_lost_host_is_named_and_leaves_its_log(deploy, lab, tmp_path):
     assert re.search("node node-1@lab2 ended: .*lab2: contact was lost", command.finish(3))
     assert colme.Result.load(tmp_path / "out").summary["missing_nodes"] == ["node-1@lab2"]
     assert "contact was lost" in (tmp_path / "out" / "logs" / "node-1@lab2.log").read_text()
+    assert (
+        "contact was lost"
+        in colme.Result.load(tmp_path / "out").summary["losses"]["node-1@lab2"]["cause"]
+    )
 
 
 def test_hosts_that_forward_no_ports_dial_the_coordinator(deploy, lab, request, tmp_path):

@@ -84,3 +84,23 @@ def test_vectors_and_agents():
 def test_nothing_doubtful_is_guessed(text, options, message):
     with pytest.raises(ValueError, match=message):
         read(text, **options)
+
+
+def test_columns_and_totals_are_known_as_in_files():
+    reader = RecordReader(StreamOptions(value_column=("Temp C",)), agent_first=False)
+    assert reader.read("Zeit;temp_c", 1) is None
+    assert reader.read("10:00;21", 1).rows == [[21]]
+    for label in ("Summe", "Average", "Week 1 total"):
+        with pytest.raises(ValueError, match="a total"):
+            reader.read(f"{label};42", 1)
+
+
+def test_rows_of_two_sensors_for_one_agent_get_one_warning(caplog):
+    reader = RecordReader(StreamOptions(), agent_first=False)
+    for line in ("Time,Sensor,Value", "10:00,a,4", "10:01,a,4"):
+        reader.read(line, 1)
+    assert not caplog.messages
+    for line in ("10:01,b,20", "10:01,c,20"):
+        reader.read(line, 1)
+    (warning,) = caplog.messages
+    assert "'a' and 'b' all go to one agent" in warning

@@ -89,3 +89,17 @@ async def test_a_stopped_run_starts_again_with_its_samples(site):
     await site.start_coordinator(**settings)
     nodes = await start_agents(site, {"a": 10.2, "b": 10.2}, durable=True)
     await nodes["a"].shows(estimate=pytest.approx(10.15), samples=200)
+
+
+async def test_a_node_that_left_stays_left_and_unlinked_across_a_restart(site):
+    await site.start_coordinator()
+    nodes = await start_agents(site, {"a": 10.0, "b": 10.1, "c": 10.2}, durable=True)
+    await nodes["c"].shows(live_links=2)
+    nodes["c"].node.leave()
+    await nodes["c"].task
+    await site.pause_coordinator()
+    await site.start_coordinator()
+    await until(lambda: site.coordinator.status().agents == 2)
+    assert [node.state for node in site.coordinator.status().nodes] == ["alive", "alive", "left"]
+    site.coordinator.stop()
+    assert (await site.result).estimates["live_links"].tolist() == [1, 1, 0]

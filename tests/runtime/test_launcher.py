@@ -34,8 +34,12 @@ def survivors(processes):
     return list(filter(is_alive, processes))
 
 
-def test_ctrl_c_keeps_the_results_so_far(colme_command, tmp_path):
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGHUP])
+def test_ctrl_c_or_a_closed_terminal_keeps_the_results_so_far(colme_command, tmp_path, ending):
+    # Under nohup, the command would inherit the wish to ignore it.
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)
     run = colme_command("run", *ENDLESS)
+    signal.signal(signal.SIGHUP, inherited)
     nodes = under_way(run)
     listening = [
         connection.laddr.ip
@@ -44,7 +48,7 @@ def test_ctrl_c_keeps_the_results_so_far(colme_command, tmp_path):
         if connection.status == psutil.CONN_LISTEN
     ]
     assert listening == ["127.0.0.1"] * 4
-    run.process.send_signal(signal.SIGINT)
+    run.process.send_signal(ending)
     assert "Run stopped" in run.finish()
     assert survivors(nodes) == []
     result = colme.Result.load(tmp_path / "out")
