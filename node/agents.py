@@ -95,7 +95,7 @@ class Agents:
         mailbox.listen(round_number)
         self.round = round_number
         if (drifted := self.samples.take_drifted()) is not None:
-            self._start_afresh("drift", drifted)
+            self._start_afresh("drift", drifted, round_number)
 
         own = self.samples.summary()
         self.estimate, outbox = self._step(round_number, own, mailbox)
@@ -117,11 +117,12 @@ class Agents:
         """Forget these agents' samples, and have their neighbours judge them afresh."""
         self.samples.forget(agents)
         self.estimate = np.where(agents[:, None], np.nan, self.estimate)
-        self._start_afresh("reset", agents)
+        # It falls between two rounds, and figures of the one before may be out already.
+        self._start_afresh("reset", agents, self.round + 1)
 
-    def _start_afresh(self, cause: str, agents: Bools) -> None:
+    def _start_afresh(self, cause: str, agents: Bools, round_number: int) -> None:
         self.algorithm.forget(agents)
-        self.events.add(cause, self.round, self.ids[agents], self.ids[agents])
+        self.events.add(cause, round_number, self.ids[agents], self.ids[agents])
         self.revive_links(agents)
 
     def revive_links(self, agents: Bools) -> None:

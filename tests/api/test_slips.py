@@ -1,6 +1,7 @@
 """A slip in a user's algorithm or settings never passes for a result."""
 
 import csv
+import logging
 
 import numpy as np
 import pytest
@@ -79,7 +80,8 @@ def test_two_versions_of_an_algorithm_are_two_lines(define, tmp_path):
 
 def test_a_crash_does_not_stop_a_sweep(define, tmp_path, monkeypatch):
     monkeypatch.setattr("colme.cli.sweep.prepare_process", lambda: None)
-    monkeypatch.setattr("colme.cli.sweep.start_logging", lambda flags: None)
+    monkeypatch.setattr("colme.cli.options.configure_logging", lambda *options: None)
+    monkeypatch.setattr(logging.getLogger(), "handlers", [])
     define(lambda self, number, own, inbox: 1 / 0)
     flags = ["--rounds=5", "--vary=algorithm=mine,local", "--no-report", f"--out={tmp_path}"]
     assert CliRunner().invoke(root_command, ["sweep", *flags]).exit_code == 1
