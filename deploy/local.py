@@ -15,7 +15,7 @@ from colme.coordinator.job import Job
 from colme.coordinator.result import Result
 from colme.coordinator.service import Coordinator
 from colme.deploy.launch import launch
-from colme.deploy.prepare import local_node_count, share_out
+from colme.deploy.prepare import allow_for_crowding, local_cores, local_node_count, share_out
 from colme.deploy.watching import Interruption, Watch
 from colme.node.memory import check_memory
 from colme.node.state import discard_state
@@ -74,6 +74,7 @@ async def run_locally(
     check_memory(job.settings, job.settings.agents)
     sizes = share_out(job.settings.agents, local_node_count(job.settings))
     job.settings.fault_plan.check_nodes(len(sizes))
+    job = allow_for_crowding(job, len(sizes) / local_cores())
 
     @contextlib.asynccontextmanager
     async def launcher(coordinator: Coordinator) -> AsyncIterator[None]:

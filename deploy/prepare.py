@@ -1,8 +1,11 @@
 """From an experiment to a job. Everything that can be refused is, before any process starts."""
 
 import logging
+import math
 import os
+from dataclasses import replace
 
+from colme.coordinator.compatibility import given
 from colme.coordinator.inputs.streams import streams_from
 from colme.coordinator.job import Job, algorithm_of, build_job
 from colme.node.algorithms.registry import find_algorithm, load_plugins
@@ -11,6 +14,7 @@ from colme.protocol.settings import Experiment, Settings
 
 log = logging.getLogger(__name__)
 
+UNCROWDED_PROCESSES_A_CORE = 16
 ONE_PROCESS_EACH_UP_TO = 64
 
 
@@ -25,12 +29,25 @@ def prepare(experiment: Experiment, data: object = None) -> Job:
     return job
 
 
+def local_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def allow_for_crowding(job: Job, processes_a_core: float) -> Job:
+    """Processes that queue for a core seem silent, most of all while they open their links."""
+    crowding = math.ceil(processes_a_core / UNCROWDED_PROCESSES_A_CORE)
+    if crowding <= 1 or given(job.settings, "peer_timeout"):
+        return job
+    timeout = job.settings.peer_timeout * crowding
+    log.info("%.0f processes share each core, so --peer-timeout is %g", processes_a_core, timeout)
+    return replace(job, settings=job.settings.model_copy(update={"peer_timeout": timeout}))
+
+
 def local_node_count(settings: Settings) -> int:
     if settings.nodes is None:
         if settings.agents <= ONE_PROCESS_EACH_UP_TO:
             return settings.agents
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return min(cores or 1, settings.agents)
+        return min(local_cores(), settings.agents)
     if settings.nodes > settings.agents:
         raise InputError(
             f"--nodes {settings.nodes} is more than the {settings.agents} agents; "
