@@ -1,6 +1,5 @@
 """The `colme` command, and the one place where errors become messages and exit statuses."""
 
-import gc
 import importlib
 import logging
 import os
@@ -13,7 +12,6 @@ import click
 from colme.protocol.errors import ColmeError
 
 INTERRUPTED = 130
-YOUNG_OBJECTS = 20_000
 
 COMMANDS = {
     "run": "run:command",
@@ -72,8 +70,6 @@ colme = click.version_option(package_name="colme")(
 def main() -> None:
     # No algorithm multiplies matrices, and a pool of idle threads costs each process dearly.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Imports make no garbage worth looking for, and rounds make hardly any cycles.
-    gc.set_threshold(YOUNG_OBJECTS)
     try:
         sys.exit(colme.main(prog_name="colme", standalone_mode=False))
     except click.ClickException as error:
