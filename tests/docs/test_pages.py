@@ -30,7 +30,8 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    listed = re.findall(r"^\| \[.*?\]\(docs/(.*?)\.md\)", PAGES["README"].read_text(), re.MULTILINE)
+    table = PAGES["README"].read_text().partition("## Pages")[2]
+    listed = re.findall(r"\]\(docs/(.*?)\.md\)", table)
     assert sorted(listed) == sorted(PAGES.keys() - {"README"})
 
 
