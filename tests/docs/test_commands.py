@@ -76,12 +76,14 @@ def shell(tmp_path):
     return Shell(tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("page", "reports"), [("README", 2), ("data", 1), ("faults", 1), ("watching", 2)]
-)
+@pytest.mark.parametrize(("page", "reports"), [("README", 2), ("faults", 1), ("watching", 2)])
 def test_pages_that_leave_reports(shell, page, reports):
     shell.run(command_lines(page))
     assert len(list(shell.folder.glob("results/*/report.html"))) == reports
+
+
+def test_the_page_on_data_shows_only_what_the_readme_does():
+    assert set(command_lines("data")) <= set(command_lines("README"))
 
 
 def test_experiments_and_the_papers_figures(shell):

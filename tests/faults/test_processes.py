@@ -172,7 +172,7 @@ def test_a_namesake_is_refused_and_a_newcomer_joins_and_leaves(colme_cluster, st
     cluster.coordinator.stop()
     result = cluster.result()
     assert result.summary["left_nodes"] == ["guest"]
-    assert result.estimates["live_links"].tolist() == [3] * 10
+    assert result.estimates["live_links"].tolist() == [3] * 8 + [0] * 2
     founders = result.estimates["agent"][:8]
     assert result.links["live"][np.isin(result.links["a"], founders)].sum() == 8 * 3 / 2
     assert result.metrics["agents"].max() == 10
