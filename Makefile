@@ -18,7 +18,7 @@ test-system: $(VENV)/installed-dev  ## Slow, or needs chromium, mosquitto, promt
 	$(BIN)/pytest -m system --numprocesses 2 --dist worksteal
 
 test-containers: $(VENV)/installed-dev  ## Needs Docker and Compose
-	$(BIN)/pytest -m containers --numprocesses 2 --dist loadfile
+	$(BIN)/pytest -m containers
 
 test-faults: $(VENV)/installed-dev  ## 10,000 seeded fault schedules on a virtual clock
 	FAULT_SCHEDULES=10000 $(BIN)/pytest --numprocesses auto -m '' tests/faults/test_simulation.py

@@ -14,6 +14,7 @@ from colme.testing.engine import compose_command, docker, project_leftovers, run
 
 PARALLEL_COMMANDS = 8
 BLACKHOLE = Path(__file__).with_name("blackhole.py")
+PAUSE_ATTEMPTS = 10
 
 
 class Container(Member):
@@ -40,7 +41,15 @@ class Container(Member):
         self._started()
 
     def pause(self) -> None:
-        docker("pause", self.id)
+        # On a busy machine the kernel may not freeze every thread before the engine gives up.
+        for attempts_left in reversed(range(PAUSE_ATTEMPTS)):
+            try:
+                docker("pause", self.id)
+            except ClusterError as error:
+                if not attempts_left or "unable to freeze" not in str(error):
+                    raise
+            else:
+                return
 
     def resume(self) -> None:
         docker("unpause", self.id)
