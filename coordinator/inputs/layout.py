@@ -17,16 +17,11 @@ from colme.coordinator.inputs.table import (
 from colme.coordinator.inputs.times import moment_of
 from colme.protocol import limits
 from colme.protocol.errors import InputError
-from colme.protocol.labels import TOTAL
+from colme.protocol.labels import INDEX_NAME, TIME_NAME, TOTAL
 from colme.protocol.settings import Experiment
 from colme.protocol.textfile import quoted
 
 _REMARKS = re.compile(r"(note|remark|comment)s?")
-_TIME = re.compile(
-    r"(time|date|datetime|timestamp|epoch|elapsed|datum|zeit|fecha)(utc|local|m?s|sec|min|h)?"
-    r"|year|month|week|day|hour|minute|seconds?|ts"
-)
-_INDEX = re.compile(r"|index|indexlevel0|idx|unnamed0|row|round|step|sample|no|nr")
 _EXTREMES = frozenset({"min", "max", "minimum", "maximum"})
 _TIMES = "times (to order the rows by it, pass --time-column)"
 _ROW_LABELS = "the rows' labels"
@@ -206,18 +201,18 @@ def _first_text(table: Table, column: int) -> int | None:
 
 def _role(table: Table, column: int) -> str | None:
     """What a column holds, where that is plainly not an agent's samples."""
-    name, samples = table.header[column], _samples(table, column)
+    name = table.header[column]
     key = column_key(name)
-    if _TIME.fullmatch(key) or _kind_of_time(table, column):
+    if TIME_NAME.fullmatch(key) or _kind_of_time(table, column):
         return _TIMES
     if TOTAL.fullmatch(key):
         return "totals or averages"
     # Max alone may be somebody's name.
     if key in _EXTREMES and len(_EXTREMES.intersection(map(column_key, table.header))) > 1:
         return "the least or greatest of each row"
-    if _REMARKS.fullmatch(key) or not (name or samples):
+    if _REMARKS.fullmatch(key) or not (name or _samples(table, column)):
         return "remarks"
-    if _INDEX.fullmatch(key) and (name or not any(table.header[:column])):
+    if INDEX_NAME.fullmatch(key) and (name or not any(table.header[:column])):
         return _ROW_LABELS
     return None
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from colme.protocol.labels import SUMMARY_STAMP, TOTAL, name_key
+from colme.protocol.labels import INDEX_NAME, SUMMARY_STAMP, TIME_NAME, TOTAL, name_key
 from colme.protocol.options import StreamOptions
 from colme.protocol.textfile import parse_number, quoted
 
@@ -35,6 +35,8 @@ class _Header(NamedTuple):
     agent: int | None
     source: int | None
     """A column that may name the agents, though no flag says so."""
+    is_stamped: bool
+    """Whether the first column holds times or row numbers."""
 
 
 def _plain(name: str) -> str:
@@ -90,7 +92,8 @@ class RecordReader:
                 values = [names.index(name) for name in self._value_names]
                 agent = names.index(self._agent_name) if self._agent_name in names else None
                 source = next((i for i, name in enumerate(names) if _SOURCE.fullmatch(name)), None)
-                self._header = _Header(delimiter, len(names), values, agent, source)
+                stamped = agent != 0 and any(n.fullmatch(names[0]) for n in (TIME_NAME, INDEX_NAME))
+                self._header = _Header(delimiter, len(names), values, agent, source, stamped)
                 self.header_line = line
                 return True
         return False
@@ -100,8 +103,7 @@ class RecordReader:
         if len(cells) > header.columns:
             raise ValueError(f"{len(cells)} cells, where the header has {header.columns}")
         cells += [""] * (header.columns - len(cells))
-        names_agent = 0 in (header.agent, header.source)
-        if (TOTAL.fullmatch if names_agent else SUMMARY_STAMP.search)(cells[0]):
+        if (SUMMARY_STAMP.search if header.is_stamped else TOTAL.fullmatch)(cells[0]):
             raise ValueError("this row is a total, not a sample")
         if header.agent is None and header.source is not None:
             self._note_source(cells[header.source].strip())

@@ -95,6 +95,13 @@ def test_columns_and_totals_are_known_as_in_files():
             reader.read(f"{label};42", 1)
 
 
+@pytest.mark.parametrize("label", ["mean temp", "max", "n"])
+def test_the_name_of_a_metric_is_no_total(label):
+    reader = RecordReader(StreamOptions(), agent_first=False)
+    assert reader.read("metric,value", 1) is None
+    assert reader.read(f"{label},21", 1).rows == [[21]]
+
+
 def test_rows_of_two_sensors_for_one_agent_get_one_warning(caplog):
     reader = RecordReader(StreamOptions(), agent_first=False)
     for line in ("Time,Sensor,Value", "10:00,a,4", "10:01,a,4"):
