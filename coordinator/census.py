@@ -47,6 +47,13 @@ class Census:
         return np.stack((keys >> 32, keys & 0xFFFFFFFF), axis=1)
 
     @cached_property
+    def live_degrees(self) -> Ints:
+        if self.mutual and not self.present.all():
+            # The others still list their links to a node that is gone.
+            return np.bincount(self.live.ravel(), minlength=len(self.ids))
+        return np.nan_to_num(self.degrees).astype(np.int64)
+
+    @cached_property
     def groups(self) -> Ints:
         return groups_of(len(self.ids), self.live)
 
@@ -76,6 +83,13 @@ def link_keys(pairs: Ints) -> Ints:
     return pair_keys(np.minimum(a, b), np.maximum(a, b))
 
 
+def rows_of(ids: Ints, pairs: Ints) -> Ints:
+    """Pairs of ids as pairs of places in `ids`, less those with an unknown end."""
+    rows = find(ids, pairs.ravel()).reshape(-1, 2)
+    known: Ints = rows[(rows >= 0).all(axis=1)]
+    return known
+
+
 def take_census(database: Database) -> Census:
     width = 2 + 3 * database.fact("settings")["dimensions"]
     labels, tables, links = [np.zeros((0, 3), np.int64)], [np.zeros((0, width))], [NO_EDGES]
@@ -95,12 +109,6 @@ def take_census(database: Database) -> Census:
     ids, nodes, rounds = np.ascontiguousarray(labelled[order].T)
     table = np.concatenate(tables)[order]
     local_means, estimates, half_widths = np.split(table[:, 2:], 3, axis=1)
-
-    def rows_of(pairs: Ints) -> Ints:
-        rows = find(ids, pairs.ravel()).reshape(-1, 2)
-        known: Ints = rows[(rows >= 0).all(axis=1)]
-        return known
-
     return Census(
         ids=ids,
         names=[names[place] for place in order.tolist()],
@@ -112,7 +120,7 @@ def take_census(database: Database) -> Census:
         estimates=estimates,
         half_widths=half_widths,
         present=np.isin(nodes, database.linked_nodes()),
-        listed=rows_of(np.concatenate(links)),
-        assigned=rows_of(pairs_from(database.fact("edges", b""))),
+        listed=rows_of(ids, np.concatenate(links)),
+        assigned=rows_of(ids, pairs_from(database.fact("edges", b""))),
         mutual=database.fact("topology") == "graph",
     )
