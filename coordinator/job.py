@@ -42,6 +42,8 @@ class Job:
     streams: Streams | None
     notes: list[str]
     """Warnings for the user."""
+    asked: frozenset[str] = frozenset()
+    """The settings that the user named, be it with their default values."""
 
     @property
     def admits_newcomers(self) -> bool:
@@ -129,7 +131,8 @@ def build_job(experiment: Experiment, traits: Traits, streams: Streams | None = 
     if names is None:
         digits = len(str(settings.agents - 1))
         names = [] if settings.live else [f"a{agent:0{digits}}" for agent in range(settings.agents)]
-    return Job(settings, traits, names, edges, directed_links, population, streams, notes)
+    asked = frozenset(experiment.model_fields_set)
+    return Job(settings, traits, names, edges, directed_links, population, streams, notes, asked)
 
 
 def _fill_in(

@@ -5,7 +5,6 @@ import math
 import os
 from dataclasses import replace
 
-from colme.coordinator.compatibility import given
 from colme.coordinator.inputs.streams import streams_from
 from colme.coordinator.job import Job, algorithm_of, build_job
 from colme.node.algorithms.registry import find_algorithm, load_plugins
@@ -36,7 +35,7 @@ def local_cores() -> int:
 def allow_for_crowding(job: Job, processes_a_core: float) -> Job:
     """Processes that queue for a core seem silent, most of all while they open their links."""
     crowding = math.ceil(processes_a_core / UNCROWDED_PROCESSES_A_CORE)
-    if crowding <= 1 or given(job.settings, "peer_timeout"):
+    if crowding <= 1 or "peer_timeout" in job.asked:
         return job
     timeout = job.settings.peer_timeout * crowding
     log.info("%.0f processes share each core, so --peer-timeout is %g", processes_a_core, timeout)

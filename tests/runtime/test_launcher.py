@@ -107,7 +107,7 @@ def test_a_port_in_use_is_a_clear_error(colme_command, command):
 
 @pytest.mark.parametrize(
     ("processes_a_core", "asked", "seconds"),
-    [(16, {}, 10), (128, {}, 80), (128, {"peer_timeout": 3}, 3)],
+    [(16, {}, 10), (128, {}, 80), (128, {"peer_timeout": 3}, 3), (128, {"peer_timeout": 10}, 10)],
 )
 def test_crowded_processes_wait_longer_unless_told_otherwise(processes_a_core, asked, seconds):
     job = allow_for_crowding(prepare(Experiment(**asked)), processes_a_core)
