@@ -1,5 +1,7 @@
 """Applying the test of means to links: which to cut, and which agents only listen."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from colme.node.algorithms.base import Summary
@@ -12,9 +14,25 @@ from colme.protocol.settings import Settings
 
 # A small node can often see at a glance that nothing is to be cut.
 FEW_ROWS = 40
+WATCHED_SHARE = 0.8
 QUIET_RATIO = 2.0
 # A lower bar for speaking again, because each change restarts the neighbours' consensus.
 SPEAKING_RATIO = 1.8
+
+
+class _Watch(NamedTuple):
+    """The links whose gap was over `bar` at these means. Means move slowly, so it lasts."""
+
+    far_row: Ints
+    means: Floats
+    bar: float
+    links: Ints
+    near: Ints
+    far: Ints
+
+    def widest_other_gap(self, means: Floats) -> float:
+        moves = means - self.means
+        return self.bar + float(moves.max() - moves.min())
 
 
 class Judge:
@@ -28,6 +46,7 @@ class Judge:
         self._links = links
         self._mailbox = mailbox
         self._events = events
+        self._watch: _Watch | None = None
 
     def compare(
         self, near: Ints, far: Ints, penalty: Floats | float = 0.0
@@ -44,11 +63,17 @@ class Judge:
         return np.abs(gap, out=gap)
 
     def _suspects(self) -> Ints:
-        """The links that might be cut. Where a gap is safe for every count, most are not."""
+        """The heard links that might be cut. Where a gap is safe for every count, most are not."""
         mailbox = self._mailbox
-        if safe := self._test.safe_gap(mailbox.summaries.count.max()):
-            return np.flatnonzero(self._gaps(mailbox.near_row, mailbox.far_row) > safe)
-        return np.arange(len(mailbox.far_row))
+        counts, means = mailbox.summaries.count[1:], mailbox.summaries.mean
+        if not len(counts) or not (safe := self._test.safe_gap(counts.min(), counts.max())):
+            return np.arange(len(mailbox.far_row))
+        near, far, watch = mailbox.near_row, mailbox.far_row, self._watch
+        if watch is None or watch.far_row is not far or watch.widest_other_gap(means) > safe:
+            bar = WATCHED_SHARE * safe
+            links = np.flatnonzero((self._gaps(near, far)[:, 0] > bar) & (far > 0))
+            watch = self._watch = _Watch(far, means.copy(), bar, links, near[links], far[links])
+        return watch.links[self._gaps(watch.near, watch.far)[:, 0] > safe]
 
     def cut(self, round_number: int) -> None:
         mailbox = self._mailbox
@@ -56,6 +81,10 @@ class Judge:
             return
         suspects = self._suspects()
         records = mailbox.routes.records.take(suspects)
+        live = self._links.state.take(records) == LIVE
+        suspects, records = suspects[live], records[live]
+        if not len(suspects):
+            return
         penalty: Floats | float = 0.0
         if self._settings.rewire and self._settings.test == "joint":
             # The links of the k-th trial share δ / (k (k + 1)), which adds up to δ.
@@ -66,14 +95,11 @@ class Judge:
         differs = gap > threshold
         if not np.count_nonzero(differs):
             return
-        places, coordinates = np.divmod(np.flatnonzero(differs), gap.shape[1])
-        first = np.diff(places, prepend=-1) > 0
-        first &= self._links.state[records[places]] == LIVE
-        places, coordinates = places[first], coordinates[first]
-        if len(places):
-            limit = np.broadcast_to(threshold, gap.shape)[places, coordinates]
-            self.log("cut", round_number, suspects[places], coordinates, limit)
-            self._links.decide(records[places], CUT, round_number)
+        places = np.flatnonzero(differs.any(axis=1))
+        coordinates = differs[places].argmax(axis=1)
+        limit = threshold[places, coordinates % threshold.shape[1]]
+        self.log("cut", round_number, suspects[places], coordinates, limit)
+        self._links.decide(records[places], CUT, round_number)
 
     def log(self, kind: str, round_number: int, places: Ints, axis: Ints, limit: Floats) -> None:
         mailbox = self._mailbox

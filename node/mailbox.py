@@ -1,48 +1,17 @@
 """The inbox that algorithms read: last round's messages from this node and others, by link."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 
 import numpy as np
 
 from colme.node.algorithms.base import Field, Summary
 from colme.node.directory import Directory
 from colme.node.frames import SUMMARY, Column, SummaryLayout, check_shape, check_values
+from colme.node.hearing import Hearing
 from colme.node.links import LIVE, Links
 from colme.node.routes import Routes
-from colme.protocol import randomness
 from colme.protocol.arrays import Array, Bools, Floats, Ints, find, ids_from, pair_keys, pairs_from
 from colme.protocol.peer import Frame
-
-# Past this many values, adding neighbours slot by slot beats gathering them all first.
-LARGE_GATHER = 200_000
-
-
-class Hearing:
-    """Which links are heard. It lasts until a link, a quiet flag or a frame's layout changes."""
-
-    def __init__(self, routes: Routes, live: Bools, heard: Bools, hosted: int) -> None:
-        self._routes = routes
-        self._hosted = hosted
-        self.live = live
-        self.heard = heard
-        self.rows: dict[bool, Ints] = {}
-
-    def count(self, weights: Array) -> Floats:
-        return np.bincount(self._routes.owner, weights, self._hosted).astype(np.float64)
-
-    @cached_property
-    def degree(self) -> Floats:
-        return self.count(self.heard)
-
-    @cached_property
-    def slots(self) -> tuple[Ints, list[Ints]]:
-        """Agents by falling degree, and for each j the j-th heard link of those that have one."""
-        links, degree = np.flatnonzero(self.heard), self.degree.astype(np.int64)
-        order = np.argsort(-degree, kind="stable")
-        first = (np.cumsum(degree) - degree)[order]
-        having = [np.count_nonzero(degree > slot) for slot in range(degree.max())]
-        return order, [links[first[:agents] + slot] for slot, agents in enumerate(having)]
 
 
 class Mailbox:
@@ -62,8 +31,8 @@ class Mailbox:
         self._frame_layout: list[object] = []
         self._resolved = False
         self._hearing_key: object = None
-        self._fingerprints: Floats = np.zeros(len(ids))
-        self._fingerprinted: Hearing | None = None
+        self._hearing_before: Hearing | None = None
+        self._seen: dict[str, tuple[Ints, bytes]] = {}
         self._undisturbed = np.zeros(len(ids), bool)
 
     def set_network(self, directory: Directory, broadcast: set[int]) -> None:
@@ -74,9 +43,8 @@ class Mailbox:
     def _reroute(self) -> None:
         self.routes = Routes(self._node, self._ids, self._links, self.columns, self._broadcast)
         self.owner = self.routes.owner
-        self.total = self.routes.total
+        self.total = self.routes.summing.total
         self._routed_revision = self._links.revision
-        self._marks: Floats | None = None
         self._resolved = False
 
     def check(self, host: int, frame: Frame) -> None:
@@ -156,7 +124,7 @@ class Mailbox:
             self.heard: Bools = live & (self.far_row > 0)
             if quiet is not None:
                 self.heard &= quiet.take(self.far_row) == 0
-            self.hearing = Hearing(self.routes, live, self.heard, len(self._ids))
+            self.hearing = Hearing(self.routes, live, self.heard)
 
     def post(self, outbox: Mapping[str, Array], summary: Floats) -> None:
         self.outbox = [summary] + [
@@ -175,20 +143,23 @@ class Mailbox:
 
     @property
     def disturbed(self) -> Bools:
-        """Compares a fingerprint of the peers heard, since links move between rows."""
         if self._disturbed is None:
             self._disturbed = self._undisturbed
-            if self._fingerprinted is not self.hearing:
-                if self._marks is None:
-                    hashes = randomness.mix(self.routes.peer.astype(np.uint64), 0)
-                    self._marks = (hashes >> np.uint64(32)).astype(np.float64)
+            if self._round_number == 1:
                 # Nobody is heard in round 1, and that is no change of links.
-                first = self._round_number == 1
-                now = self.hearing.count(self._marks * (self.hearing.live if first else self.heard))
-                self._disturbed = (now != self._fingerprints) & (not first)
-                self._fingerprints = now
-                self._fingerprinted = None if first else self.hearing
+                self._hearing_before = self.hearing.expected()
+            elif self._hearing_before is not self.hearing:
+                agents = self.hearing.changed_since(self._hearing_before) >> 32
+                self._disturbed = self._undisturbed.copy()
+                self._disturbed[find(self._ids, agents)] = True
+                self._hearing_before = self.hearing
         return self._disturbed
+
+    def is_new(self, name: str) -> bool:
+        rows, board = self._rows(name), self._boards[name].tobytes()
+        old_rows, old_board = self._seen.get(name, (None, b""))
+        self._seen[name] = rows, board
+        return rows is not old_rows or board != old_board
 
     def _rows(self, name: str) -> Ints:
         per_link = self._per_link.get(name)
@@ -196,7 +167,8 @@ class Mailbox:
             raise ValueError(f"no field is named {name!r}; fields() must declare it")
         rows = self.hearing.rows.get(per_link)
         if rows is None:
-            rows = (self._link_row if per_link else self.far_row) * self.heard
+            rows = (self._link_row if per_link else self.far_row).copy()
+            rows[~self.heard] = 0
             self.hearing.rows[per_link] = rows
         return rows
 
@@ -205,18 +177,8 @@ class Mailbox:
         return self._boards[name].take(rows, axis=0)
 
     def received_total(self, name: str) -> Array:
-        rows, board = self._rows(name), self._boards[name]
-        if len(rows) * board.shape[1] < LARGE_GATHER:
-            return self.total(self.received(name))
-        order, slots = self.hearing.slots
-        sums = np.zeros((len(order), board.shape[1]))
-        # Blocks of agents keep the running sums in the cache.
-        block = max(1, LARGE_GATHER // 8 // board.shape[1])
-        for start in range(0, len(order), block):
-            for links in slots:
-                part = rows.take(links[start : start + block])
-                sums[start : start + len(part)] += board.take(part, axis=0)
-        return sums.take(np.argsort(order), axis=0)
+        rows = self._rows(name)
+        return self.total(self._boards[name], rows)
 
     def neighbours(self) -> Summary:
         return self._layout.unpack(self.received(SUMMARY))

@@ -8,7 +8,8 @@ import numpy as np
 
 from colme.node.frames import Column
 from colme.node.links import CUT, Links
-from colme.protocol.arrays import ID, Array, Floats, Ints, pair_keys, to_column
+from colme.node.summing import Summing
+from colme.protocol.arrays import ID, Array, Ints, pair_keys, to_column
 from colme.protocol.peer import Frame
 
 # Cut links are swept out in bulk, once they are this share of the rows.
@@ -26,7 +27,6 @@ class Routes:
         self, node: int, ids: Ints, links: Links, columns: Sequence[Column], broadcast: set[int]
     ) -> None:
         self._columns = columns
-        self._hosted = len(ids)
         self._layout = links.layout
         self.records: Ints = np.flatnonzero(links.state != CUT)
         self.owner: Ints = links.owner[self.records]
@@ -35,7 +35,7 @@ class Routes:
         self.keys: Ints = links.keys[self.records]
         self.reverse_keys = pair_keys(self.peer, links.agent[self.records])
         self._pack = msgpack.Packer().pack
-        self._cells: dict[int, Ints] = {}
+        self.summing = Summing(self.owner, len(ids))
 
         per_link = any(column.per_link for column in columns)
         order = np.argsort(self.host, kind="stable")
@@ -89,12 +89,3 @@ class Routes:
             frame["columns"] = [*map(getitem, columns, spans)]
             encoded.append((host, self._pack(frame)))
         return encoded
-
-    def total(self, values: Floats) -> Floats:
-        """Adds in order of peer, one by one, so every placement rounds alike."""
-        width = values.shape[1]
-        cells = self._cells.get(width)
-        if cells is None:
-            cells = self._cells[width] = (self.owner[:, None] * width + np.arange(width)).ravel()
-        sums = np.bincount(cells, values.reshape(-1), self._hosted * width)
-        return sums.reshape(-1, width).astype(np.float64, copy=False)

@@ -88,6 +88,9 @@ class Inbox(Protocol):
     def disturbed(self) -> Bools:
         """Shape (K,): whether the links that an agent hears changed since the round before."""
 
+    def is_new(self, name: str) -> bool:
+        """False if a field, and who is heard, are sure to be as when this was last asked."""
+
     def received(self, name: str) -> Array:
         """Shape (E, width): a copy of a field as it arrived on each link; zeros if not heard."""
 

@@ -6,12 +6,16 @@ import numpy as np
 
 from colme.node.algorithms.base import Algorithm, Field, Inbox, Step, Summary, pooled_mean
 from colme.protocol import limits
-from colme.protocol.arrays import Array, Floats
+from colme.protocol.arrays import Array, Bools, Floats
 from colme.protocol.settings import Traits
 
 
 class CColme(Algorithm):
     traits = Traits(uses=frozenset({"alpha"}))
+
+    # Once links settle, so do these, and they are most of a round's work.
+    _weights: Floats | None = None
+    _told: Floats
 
     @property
     def _weighted(self) -> bool:
@@ -42,12 +46,10 @@ class CColme(Algorithm):
             previous = np.where(state["started"], previous, target)
             state["started"][:] = True
 
-        # A link that returns can leave an agent with more links than it told of. Counting them
-        # keeps its weights from adding up to over 1.
         heard = inbox.degree[:, None]
-        own_degree = np.maximum(state["degree"], heard).take(inbox.owner, axis=0)
-        weight = inbox.heard[:, None] / (1 + np.maximum(own_degree, inbox.received("degree")))
-        pull = weight * (inbox.received("value") - previous.take(inbox.owner, axis=0))
+        pull = inbox.received("value")
+        pull -= previous.take(inbox.owner, axis=0)
+        pull *= self._link_weights(inbox)
         mixed = previous + inbox.total(pull)
 
         restart = self._restart(round_number, inbox)
@@ -60,14 +62,28 @@ class CColme(Algorithm):
         state.update({name: rows.copy() for name, rows in outbox.items()})
         return Step(pooled_mean(value) if self._weighted else value, outbox)
 
+    def _link_weights(self, inbox: Inbox) -> Floats:
+        if inbox.is_new("degree") or self._weights is None:
+            # A link that returns can leave an agent with more links than it told of. Counting
+            # them keeps its weights from adding up to over 1.
+            own = np.maximum(self.state["degree"], inbox.degree[:, None])
+            larger = np.maximum(own.take(inbox.owner, axis=0), inbox.received("degree"))
+            self._weights = 1 / (1 + larger)
+            self._weights[~inbox.heard] = 0.0
+        return self._weights
+
     def _restart(self, round_number: int, inbox: Inbox) -> Floats:
         """The round c of the latest change of links that each agent has heard of."""
-        latest: Floats = self.state["restart"].copy()
-        told = inbox.received("restart")[:, 0]
-        if told.max(initial=0.0) > latest.min():
-            np.maximum.at(latest[:, 0], inbox.owner, told)
+        if inbox.is_new("restart"):
+            self._told = np.zeros_like(self.state["restart"])
+            np.maximum.at(self._told[:, 0], inbox.owner, inbox.received("restart")[:, 0])
+        latest: Floats = np.maximum(self.state["restart"], self._told)
         latest[inbox.disturbed] = round_number - 1
         return np.minimum(latest, round_number - 1)
+
+    def forget(self, agents: Bools) -> None:
+        super().forget(agents)
+        self._weights = None
 
     def _alpha(self, round_number: int, restart: Floats) -> Floats | float:
         alpha = self.setup.settings.alpha

@@ -11,6 +11,7 @@ from colme.protocol.settings import Settings
 # Stands in for a count of zero: the width is then past any sample, with no division by zero.
 NO_SAMPLES = 1e-100
 DOOB_CONSTANT = 11.1
+ROUNDING_MARGIN = 1e-9
 
 
 def sub_gaussian_width(count: Floats, gamma: float) -> Floats:
@@ -39,7 +40,7 @@ class MeanTest:
         self._joint_gamma = joint_gamma / settings.dimensions
         self._provable = 0.0
         if self._sigma and settings.dimensions == 1 and settings.width == "sub-gaussian":
-            self._provable = -4 * self._sigma**2 * math.log(max(gamma, joint_gamma))
+            self._provable = 2 * self._sigma * (1 - ROUNDING_MARGIN)
 
     @classmethod
     def on_graph(cls, settings: Settings, directed_links: int) -> "MeanTest":
@@ -67,11 +68,17 @@ class MeanTest:
         if not self._provable or not len(rows):
             return False
         counts, means, *_ = rows.T.tolist()
-        return bool(max(means) - min(means) <= self.safe_gap(max(counts)))
+        return bool(max(means) - min(means) <= self.safe_gap(min(counts), max(counts)))
 
-    def safe_gap(self, largest_count: float) -> float:
-        """For any two counts up to n, both tests allow over 2σ √(ln(1/γ) / n); 0 if unproven."""
-        return math.sqrt(self._provable / max(largest_count, NO_SAMPLES))
+    def safe_gap(self, fewest: float, most: float) -> float:
+        """No threshold is lower, for any two counts in this range; 0 if that is unproven."""
+        if not self._provable:
+            return 0.0
+        if self._settings.test == "joint":
+            evidence = math.log1p(fewest) - math.log(self._joint_gamma)
+        else:
+            evidence = math.log1p(most) - 2 * math.log(self._gamma)
+        return self._provable * math.sqrt((most + 1) * evidence) / max(most, NO_SAMPLES)
 
     def threshold(self, agents: Summary, a: Ints, b: Ints, penalty: Floats | float = 0.0) -> Floats:
         """For rows a and b, which broadcast; the last axis broadcasts over the coordinates.
