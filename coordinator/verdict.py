@@ -1,6 +1,7 @@
 """How collaborating compared with going alone, in figures and in plain words."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -78,6 +79,20 @@ def rounded(value: float) -> str:
     return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
 
 
+def _absences(result: Result) -> Iterator[str]:
+    missing, losses = result.summary["missing_nodes"], result.summary.get("losses", {})
+    if result.summary["source"] == "live" and (running := [n for n in missing if n not in losses]):
+        yield f"Still running: {some_of(running)}. To carry on, start again with this --out."
+        missing = list(losses)
+    if missing:
+        yield f"No final word from {some_of(missing)}; their agents' rows are the last ones heard."
+    for node, loss in list(losses.items())[:MOST_LOSSES]:
+        yield (
+            f"Node {node}, with {loss['agents']}, was lost after round {loss['round']:,}: "
+            f"{loss['cause']}"
+        )
+
+
 def verdict(result: Result) -> list[str]:
     summary, metrics = result.summary, settled_metrics(result)
     agents = len(result.estimates["agent"])
@@ -85,16 +100,8 @@ def verdict(result: Result) -> list[str]:
         f"Run {result.status}: {summary['settings']['algorithm']}, {counted(agents, 'agent')}, "
         f"{counted(summary['rounds'], 'round')} in {summary['wall_seconds']:.1f} s."
     ]
-    if summary["missing_nodes"] and result.status != "failed":
-        lines.append(
-            f"No final word from {some_of(summary['missing_nodes'])}; their agents' rows are the "
-            "last ones heard."
-        )
-        lines += [
-            f"Node {node}, with {loss['agents']}, was lost after round {loss['round']:,}: "
-            f"{loss['cause']}"
-            for node, loss in list(summary.get("losses", {}).items())[:MOST_LOSSES]
-        ]
+    if result.status != "failed":
+        lines += _absences(result)
     known = np.isfinite(metrics["mse"]) & np.isfinite(metrics["mse_local"])
     scored = {name: column[known] for name, column in metrics.items()}
     if len(known) and not known[-1] and np.isfinite(metrics["mse_local"][-1]):

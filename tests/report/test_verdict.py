@@ -29,6 +29,15 @@ def test_the_last_round_is_compared(ours, alone, words):
     assert verdict(made_up(mse=[ours], mse_local=[alone]))[1].endswith(words)
 
 
+def test_live_nodes_that_outlast_their_coordinator_are_not_called_missing():
+    result = made_up(mse=[1], mse_local=[1])
+    loss = {"agents": "pump", "round": 7, "cause": "silent"}
+    result.summary.update(source="live", missing_nodes=["boiler", "pump"], losses={"pump": loss})
+    running, missing = verdict(result)[1:3]
+    assert running.startswith("Still running: boiler.")
+    assert missing.startswith("No final word from pump;")
+
+
 def test_early_harm_and_the_rounds_saved_are_told():
     result = made_up(
         mse=[8, 6, 1, 0.1],
