@@ -44,6 +44,7 @@ class Member:
     troubled_peers: dict[str, Health] = field(default_factory=dict)
     unreachable: dict[str, str] = field(default_factory=dict)
     waiting_for: list[str] = field(default_factory=list)
+    skipped_lines: int = 0
 
     @property
     def name(self) -> str:

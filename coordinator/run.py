@@ -169,7 +169,7 @@ class Run:
             if peer in self.members and self.members[peer].health == "alive":
                 log.warning("%s lost peer %s: %s", member.name, peer, report.unreachable[peer])
         member.troubled_peers, member.unreachable = report.troubled_peers, report.unreachable
-        member.waiting_for = report.waiting_for
+        member.waiting_for, member.skipped_lines = report.waiting_for, report.skipped_lines
         with self.database.transaction():
             for batch in report.batches:
                 self._take_batch(record, batch)

@@ -11,6 +11,8 @@ from colme.coordinator.wording import percent, some_of
 from colme.protocol.control import Health
 
 MOST_TROUBLES = 3
+# A gap of a reading or two is no trouble.
+TROUBLING_SKIPPED_LINES = 3
 
 
 class NodeStatus(Documented):
@@ -136,5 +138,8 @@ def _trouble(member: Member, silence: float) -> str:
         f"sees {peer} as {health}" + (f" ({why})" if (why := member.unreachable.get(peer)) else "")
         for peer, health in troubled[:MOST_TROUBLES]
     ]
-    more = len(troubled) - len(words)
-    return "; ".join([*words, f"and {more} more"] if more else words)
+    if more := len(troubled) - len(words):
+        words.append(f"and {more} more")
+    if member.skipped_lines >= TROUBLING_SKIPPED_LINES:
+        words.append(f"skipped its last {member.skipped_lines:,} lines of input; see its log")
+    return "; ".join(words)

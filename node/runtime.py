@@ -277,7 +277,9 @@ class Node:
             self._report_due.clear()
         if snapshot := final or monotonic() >= self._snapshot_at:
             self._snapshot_at = monotonic() + SNAPSHOT_SECONDS_PER_AGENT * self.options.agents
-        return engine.report(batches, snapshot=snapshot, final=final)
+        report = engine.report(batches, snapshot=snapshot, final=final)
+        report.skipped_lines = self.intake.skipped_since_sample
+        return report
 
     def report_stored(self, report: Report) -> None:
         if report.batches:

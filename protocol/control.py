@@ -79,6 +79,8 @@ class Report(Message):
     unreachable: dict[Name, Text] = Field(default_factory=dict)
     """Why each dead peer is, such as an advertised address that cannot be reached."""
     waiting_for: list[Name] = Field(default_factory=list)
+    skipped_lines: Tally = 0
+    """Of live input, since the last sample."""
     batches: list[Batch] = Field(default_factory=list)
     snapshot: Snapshot | None = None
     ending: Ending | None = None

@@ -60,15 +60,17 @@ class Feeder:
         place = intake.find(agent if record.agent is None else record.agent)
         if record.is_flat_list:
             intake.take(place, as_numbers(record.rows[0]))
-            return
-        width = dimensions or min(len(record.rows[0]), limits.MAX_DIMENSIONS)
-        for row in record.rows:
-            if len(row) != width:
-                raise wrong_width(len(row), width)
-        batches[place, width] += record.rows
+        else:
+            width = dimensions or min(len(record.rows[0]), limits.MAX_DIMENSIONS)
+            for row in record.rows:
+                if len(row) != width:
+                    raise wrong_width(len(row), width)
+            batches[place, width] += record.rows
+        intake.skipped_since_sample = 0
 
     def _complain(self, message: str) -> None:
         self._intake.skipped += 1
+        self._intake.skipped_since_sample += 1
         if monotonic() >= self._minute_ends:
             if self._unreported:
                 log.warning("skipped %d more lines without a report", self._unreported)

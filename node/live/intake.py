@@ -29,6 +29,7 @@ class Intake:
         self.hosted = hosted
         self.skipped = 0
         """Lines of input whose value was missing or bad."""
+        self.skipped_since_sample = 0
         self.is_saved = True
         self._parting = parting
         stored = state.get("received")

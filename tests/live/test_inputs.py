@@ -41,6 +41,20 @@ async def test_a_file_is_counted_once_across_a_crash_and_a_rotation(site, tmp_pa
     await node.shows(samples=5, local_mean=pytest.approx(10.0))
 
 
+async def test_the_status_shows_a_sensor_whose_lines_are_all_skipped(site, tmp_path):
+    await site.start_coordinator()
+    path = tmp_path / "boiler.txt"
+    append(path, "21 C\n22 C\n21 C\n20 C\n")
+    await site.start_node("boiler", {"input": str(path)})
+
+    def troubles():
+        return [node.trouble for node in site.coordinator.status().nodes]
+
+    await until(lambda: troubles() == ["skipped its last 4 lines of input; see its log"])
+    append(path, "21\n")
+    await until(lambda: troubles() == [""])
+
+
 async def test_a_flood_of_bad_lines_is_counted_and_does_not_flood_the_log(site, tmp_path, caplog):
     await site.start_coordinator()
     (tmp_path / "noise").write_text("what\n" * 1000 + "1,7\n9,7\n")
