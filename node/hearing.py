@@ -37,5 +37,6 @@ class Hearing:
         if before is None:
             return keys[self.heard]
         if before._routes is self._routes:
-            return keys[self.heard != before.heard]
+            differs: Bools = self.heard != before.heard
+            return keys[differs]
         return np.setxor1d(keys[self.heard], before._routes.keys[before.heard], assume_unique=True)
