@@ -134,6 +134,8 @@ def test_a_full_disk_and_a_damaged_checkpoint_stop_a_node_and_lose_nothing(colme
     file.write_bytes(whole[: len(whole) // 2])
     journal = file.with_name("checkpoint.db-journal")
     rollback = journal.read_bytes() if journal.exists() else None
+    # A commit that was cut short leaves a journal, from which SQLite would mend so small a file.
+    journal.unlink(missing_ok=True)
     node.start()
     assert eventually(node.exit_status, "the node to refuse") == 2
     assert f"{file} is damaged" in node.logs()
