@@ -12,9 +12,9 @@ from colme.node.events import EventLog
 from colme.node.frames import SummaryLayout
 from colme.node.guarding import stepper_of
 from colme.node.judging import Judge
-from colme.node.links import CUT, TRIAL, Links
+from colme.node.links import CUT, TRIAL, TRIAL_EVERY_ROUNDS, Links
 from colme.node.mailbox import Mailbox
-from colme.node.rewiring import TRIAL_EVERY_ROUNDS, Rewirer
+from colme.node.rewiring import Rewirer
 from colme.node.samples import Samples
 from colme.node.sources import source_for
 from colme.protocol.arrays import Array, Bools, Floats, ids_from, pairs_from
@@ -48,7 +48,7 @@ class Agents:
         self.samples = Samples(settings, hosted)
         self.estimate: Floats = np.full((hosted, settings.dimensions), np.nan)
         self.events = EventLog()
-        self.links = Links(self._node, self.ids, self.events, rewire=settings.rewire)
+        self.links = Links(self._node, self.ids, self.events, settings)
         quiet_rule = self._cuts and (settings.live or settings.drift)
         self._layout = SummaryLayout(settings, quiet_rule=quiet_rule)
         self._quiet: Bools = np.zeros(hosted, bool)

@@ -44,11 +44,10 @@ class FaultyPeers(Peers):
     def _is_parted(self, host: int) -> bool:
         return any(self._between(host, Partition, self._agents.round))
 
-    def admit(self, hello: Hello) -> Peer:
-        peer = super().admit(hello)
+    def admit(self, hello: Hello) -> None:
+        super().admit(hello)
         if self._is_parted(hello.node):
             raise RefusedError("the experiment's partition parts the two")
-        return peer
 
     def received(self, connection: Connection, data: bytes, now: float) -> None:
         host = connection.hello.node

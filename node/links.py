@@ -11,9 +11,17 @@ import numpy as np
 from colme.node.directory import NOWHERE, Directory
 from colme.node.events import EventLog
 from colme.protocol.arrays import Array, Bools, Ints, find, pair_keys
+from colme.protocol.settings import Settings
 
 CUT, LIVE, TRIAL, JOINING = range(4)
 """A JOINING link sends for one round before it is heard, so that both ends start together."""
+
+UNDECIDED = 1
+"""The version of an unassigned pair that neither end has admitted or cut."""
+
+TRIAL_EVERY_ROUNDS = 10
+# A fault can make an agent give one place away twice; a peer that claims more is refused.
+MOST_FOUND_A_PLACE = 2
 
 RECORD = np.dtype(
     [("key", "<i8"), ("version", "<i8"), ("trial", "<i4"), ("state", "i1"), ("assigned", "?")]
@@ -23,11 +31,12 @@ RECORD = np.dtype(
 class Links:
     """One record for each own agent and peer, in order of (agent, peer)."""
 
-    def __init__(self, node: int, ids: Ints, events: EventLog, *, rewire: bool) -> None:
+    def __init__(self, node: int, ids: Ints, events: EventLog, settings: Settings) -> None:
         self._node = node
         self._ids = ids
         self._events = events
-        self._rewire = rewire
+        self._rewire = settings.rewire
+        self._most_found = MOST_FOUND_A_PLACE * settings.degree
         self._pending: list[tuple[int, int, Ints]] = []
         self._announcements: dict[int, list[Ints]] = {}
         self._joining = False
@@ -56,6 +65,9 @@ class Links:
         self._directory = directory
         keys = np.sort(pair_keys(pairs[:, 0], pairs[:, 1]))
         old = self.records
+        # A trial that came to nothing is no evidence against a pair that is now assigned.
+        only_tried = ~old["assigned"] & (old["version"] == UNDECIDED)
+        old = old[~only_tried | (find(keys, old["key"]) < 0)]
         still_assigned = find(keys, old["key"]) >= 0
         added = np.zeros(len(keys), RECORD)
         added["key"], added["state"], added["assigned"] = keys, LIVE, True
@@ -119,13 +131,15 @@ class Links:
                 (round_number, host, changes[self.host[rows] == host][:, [1, 0, 2]])
             )
 
+    def _add_undecided(self, kept: Array, keys: Ints) -> None:
+        added = np.zeros(len(keys), RECORD)
+        added["key"], added["state"], added["version"] = keys, CUT, UNDECIDED
+        self._replace(np.concatenate((kept, added[find(kept["key"], keys) < 0])))
+
     def start_trials(self, pairs: Ints, trial: int) -> None:
         """Try these (agent, peer) pairs, and drop what earlier trials left behind."""
         keys = pair_keys(pairs[:, 0], pairs[:, 1])
-        kept = self.records[self.records["assigned"] | (self.state != CUT)]
-        added = np.zeros(len(keys), RECORD)
-        added["key"], added["state"], added["version"] = keys, CUT, 1
-        self._replace(np.concatenate((kept, added[find(kept["key"], keys) < 0])))
+        self._add_undecided(self.records[self.records["assigned"] | (self.state != CUT)], keys)
         rows = find(self.keys, keys)
         rows = rows[self.state[rows] == CUT]
         self.records["trial"][rows] = trial
@@ -164,11 +178,11 @@ class Links:
                 self._apply(host, changes, round_number)
 
     def _apply(self, host: int, changes: Ints, round_number: int) -> None:
+        if self._rewire:
+            self._recall(host, changes[changes[:, 2] % 2 == 0])
         rows = find(self.keys, pair_keys(changes[:, 1], changes[:, 0]))
         known = rows >= 0
         known[known] = self.host[rows[known]] == host
-        if self._rewire and len(strange := changes[~known & (changes[:, 2] % 2 == 0)]):
-            self._announcements.setdefault(host, []).append(strange[:, [1, 0, 2]] + [0, 0, 1])
         rows, versions = rows[known], changes[known, 2]
         newer = versions > self.records["version"][rows]
         if not newer.any():
@@ -178,15 +192,34 @@ class Links:
         cut, live = rows[versions % 2 == 1], rows[versions % 2 == 0]
         self._log("cut-by-peer", self._note_cut(cut), round_number)
         self._set(cut, CUT)
-        unwanted = live[self.state[live] == CUT]
         if self._rewire:
-            # Only a trial holds a free slot; taking any other link could exceed the degree.
-            self._log("admitted", live[self.state[live] == TRIAL], round_number)
-            self._set(live[self.state[live] == TRIAL], LIVE)
-            self.decide(unwanted, CUT, round_number)
+            self._take_admitted(np.unique(live[self.state[live] != LIVE]), round_number)
         else:
-            self._log("revived", unwanted, round_number)
-            self._set(unwanted, JOINING)
+            revived = live[self.state[live] == CUT]
+            self._log("revived", revived, round_number)
+            self._set(revived, JOINING)
+
+    def _recall(self, host: int, held: Ints) -> None:
+        """Make records for the links that a peer holds and this node has forgotten."""
+        theirs, ours = held[:, 0], held[:, 1]
+        keys = pair_keys(ours, theirs)
+        forgotten = find(self.keys, keys) < 0
+        forgotten &= (find(self._ids, ours) >= 0) & (self._directory.host_of(theirs) == host)
+        forgotten &= self._directory.may_link(ours, theirs)
+        if forgotten.any():
+            self._add_undecided(self.records, np.unique(keys[forgotten]))
+
+    def _take_admitted(self, rows: Ints, round_number: int) -> None:
+        """Either end's admission binds both, also after a restart or the end of the trial."""
+        owners = self.owner[rows]
+        found = self.owner[(self.state == LIVE) & ~self.records["assigned"]]
+        ahead = np.arange(len(rows)) - np.searchsorted(owners, owners)
+        fits = np.bincount(found, minlength=len(self._ids))[owners] + ahead < self._most_found
+        taken = rows[fits]
+        self.records["trial"][taken] = self.records["version"][taken] // (2 * TRIAL_EVERY_ROUNDS)
+        self._log("admitted", taken, round_number)
+        self._set(taken, LIVE)
+        self.decide(rows[~fits], CUT, round_number)
 
     def _log(self, kind: str, rows: Ints, round_number: int) -> None:
         self._events.add(kind, round_number, self.agent[rows], self.peer[rows])

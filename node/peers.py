@@ -83,17 +83,21 @@ class Peers:
             if not peer.is_present:
                 self._given_up.add(host)
         for host in sorted(welcome - self.by_host.keys()):
-            first = self._assignment.node < host or self.incarnation > 1
-            delay = 0.0 if first else min(SECOND_DIALER_DELAY_SECONDS, self._timeout / 3)
-            self.by_host[host] = Peer(self._infos[host], heard_at=now, dial_at=now + delay)
-            if host in self._given_up:
-                self._given_up.remove(host)
-                self.by_host[host].health = "dead"
+            self._add_peer(host, now)
         for host, peer in self.by_host.items():
             info = self._infos[host]
             if info.gone and info.incarnation >= peer.info.incarnation and not peer.connection:
                 peer.health = "left"
         self._dial_due(now)
+
+    def _add_peer(self, host: int, now: float) -> Peer:
+        first = self._assignment.node < host or self.incarnation > 1
+        delay = 0.0 if first else min(SECOND_DIALER_DELAY_SECONDS, self._timeout / 3)
+        peer = self.by_host[host] = Peer(self._infos[host], heard_at=now, dial_at=now + delay)
+        if host in self._given_up:
+            self._given_up.remove(host)
+            peer.health = "dead"
+        return peer
 
     def expect_round(self) -> None:
         """Wait for the frames of the round that the agents have completed."""
@@ -113,25 +117,28 @@ class Peers:
             address=address,
         )
 
-    def admit(self, hello: Hello) -> Peer:
-        """The peer that may open this connection, or RefusedError."""
+    def admit(self, hello: Hello) -> None:
+        """Raise RefusedError unless this peer may open a connection."""
         if hello.run != self._assignment.run:
             raise RefusedError("the two nodes belong to different runs")
         peer = self.by_host.get(hello.node)
-        if peer is None:
+        # With rewiring, any node of the run may hold a link that this one has forgotten.
+        may_hold_link = self._settings.rewire and hello.node != self._assignment.node
+        if peer is None and not (may_hold_link and hello.node in self._infos):
             raise RefusedError(f"node {hello.node} is no neighbour of {self._assignment.node}")
         # A node that lost its state counts on from the coordinator's number, which may be lower
         # than one that it had given itself while the coordinator was away.
-        newest = peer.info if peer.connection else self._infos[hello.node]
+        newest = peer.info if peer and peer.connection else self._infos[hello.node]
         if hello.incarnation < newest.incarnation:
-            raise RefusedError(f"a newer process has taken the name {peer.info.name}")
+            raise RefusedError(f"a newer process has taken the name {newest.name}")
         if hello.round > self._last_round:
             raise RefusedError(f"round {hello.round} is past the end of the run")
-        return peer
 
     def opened(self, hello: Hello, now: float, *, dialed: bool) -> Connection:
         """Both hellos have been exchanged."""
-        peer, connection = self.admit(hello), Connection(hello, dialed, self._last_round)
+        self.admit(hello)
+        peer = self.by_host.get(hello.node) or self._add_peer(hello.node, now)
+        connection = Connection(hello, dialed, self._last_round)
         peer.dialing &= not dialed
         preferred = self._assignment.node < hello.node
         if hello.incarnation != peer.info.incarnation:

@@ -8,13 +8,12 @@ import numpy as np
 
 from colme.node.directory import Directory
 from colme.node.judging import Judge
-from colme.node.links import LIVE, TRIAL, Links
+from colme.node.links import LIVE, TRIAL, TRIAL_EVERY_ROUNDS, Links
 from colme.node.mailbox import Mailbox
 from colme.protocol import randomness
 from colme.protocol.arrays import Ints, find
 from colme.protocol.settings import Settings
 
-TRIAL_EVERY_ROUNDS = 10
 TRIAL_LASTS_ROUNDS = 5
 # Admitting needs means this much closer than those at which a link is cut.
 ADMIT_SHARE = 0.25
