@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 Vector = list[float | None]
 """A number for each coordinate; None where it is unknown or unbounded."""
-EventKind = Literal["cut", "cut-by-peer", "admitted", "revived", "drift", "reset"]
+EventKind = Literal["cut", "cut-by-peer", "admitted", "revived", "drift", "reset", "claimed"]
 
 
 class Documented(BaseModel):

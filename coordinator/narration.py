@@ -124,6 +124,7 @@ def describe_event(
         "cut": f"Cut the link to {peer}",
         "cut-by-peer": f"{peer} cut the link",
         "admitted": f"Took {peer} as a new partner",
+        "claimed": f"Took up the link that {peer} still held after a fault",
         "revived": f"Restored the link to {peer}, because one of the two started afresh",
         "drift": "Noticed that its mean had changed, and forgot its samples",
         "reset": "Was reset by an operator, and forgot its samples",

@@ -187,13 +187,14 @@ class Links:
         newer = versions > self.records["version"][rows]
         if not newer.any():
             return
-        rows, versions = rows[newer], versions[newer]
-        self.records["version"][rows] = versions
+        np.maximum.at(self.records["version"], rows, versions)
+        rows = np.unique(rows[newer])
+        versions = self.records["version"][rows]
         cut, live = rows[versions % 2 == 1], rows[versions % 2 == 0]
         self._log("cut-by-peer", self._note_cut(cut), round_number)
         self._set(cut, CUT)
         if self._rewire:
-            self._take_admitted(np.unique(live[self.state[live] != LIVE]), round_number)
+            self._take_admitted(live[self.state[live] != LIVE], round_number)
         else:
             revived = live[self.state[live] == CUT]
             self._log("revived", revived, round_number)
@@ -217,7 +218,9 @@ class Links:
         fits = np.bincount(found, minlength=len(self._ids))[owners] + ahead < self._most_found
         taken = rows[fits]
         self.records["trial"][taken] = self.records["version"][taken] // (2 * TRIAL_EVERY_ROUNDS)
-        self._log("admitted", taken, round_number)
+        on_trial = self.state[taken] == TRIAL
+        self._log("admitted", taken[on_trial], round_number)
+        self._log("claimed", taken[~on_trial], round_number)
         self._set(taken, LIVE)
         self.decide(rows[~fits], CUT, round_number)
 

@@ -81,6 +81,12 @@ class Peer:
     def is_present(self) -> bool:
         return self.health in PRESENT
 
+    @property
+    def may_need_our_last_frame(self) -> bool:
+        """Closing the connection now could drop that frame, or a cut, on its way."""
+        unused = bool(self.sent_frames) and self.progress <= self.sent_frames[-1][0]
+        return unused and self.connection is not None
+
     def forget_frames(self) -> None:
         self.frames.clear()
         self.progress = 0

@@ -78,6 +78,8 @@ class Peers:
         """Follow the agents' links."""
         self._wanted, welcome = self._agents.contacts()
         for host in self.by_host.keys() - welcome:
+            if host in self._infos and self.by_host[host].may_need_our_last_frame:
+                continue
             peer = self.by_host.pop(host)
             self._disconnect(peer, "no longer a neighbour")
             if not peer.is_present:

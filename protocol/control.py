@@ -27,7 +27,7 @@ METRICS = (
     "live_links",
 )
 
-EVENT_KINDS = ("cut", "cut-by-peer", "admitted", "revived", "drift", "reset")
+EVENT_KINDS = ("cut", "cut-by-peer", "admitted", "revived", "drift", "reset", "claimed")
 # `own` and `other` are the two means in the coordinate that decided; unknown values are NaN.
 EVENT = np.dtype(
     [(name, "<u4") for name in ("round", "kind", "agent", "peer", "coordinate")]

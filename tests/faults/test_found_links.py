@@ -6,9 +6,12 @@ from collections import Counter
 import numpy as np
 import pytest
 
+import colme
+from colme.coordinator.folder import collect_result
 from colme.deploy.prepare import prepare
 from colme.node.engine import Engine
 from colme.node.links import LIVE
+from colme.protocol.control import EVENT_KINDS
 from colme.protocol.errors import RefusedError
 from colme.protocol.settings import Experiment
 from support.fault_invariants import check
@@ -26,8 +29,8 @@ TIMING = {"rounds": 1000, "interval": 0.25, "peer_timeout": 2.0}
 def start():
     clusters = []
 
-    def started(nodes, hosted):
-        job = prepare(Experiment(agents=nodes * hosted, **STARVED | TIMING))
+    def started(nodes, hosted, **settings):
+        job = prepare(Experiment(agents=nodes * hosted, **STARVED | TIMING | settings))
         clusters.append(cluster := Cluster(job, Network(random.Random(0), 0.01)))
         for number in range(nodes):
             cluster.start_node(f"n{number:02}", hosted, durable=False)
@@ -69,6 +72,22 @@ def test_a_node_restarted_without_state_gets_its_found_links_back(start, apart_s
     assert max(Counter(a for a, _ in links).values()) <= most
     assert not any(node.engine.peers.troubled() for node in cluster.nodes.values())
     assert not any(node.engine.recorder.lost_links for node in cluster.nodes.values())
+    events = cluster.database.events(victim.engine.assignment.node)
+    claimed_by = events["peer"][events["kind"] == EVENT_KINDS.index("claimed")]
+    assert set(claimed_by.tolist()) == set(peers.tolist())
+
+
+def test_a_delayed_end_makes_the_same_cut_as_one_that_has_moved_on(start):
+    # Agents 1 and 7 cut the link that they found in round 169, and its record goes in round 170.
+    learning = {"means": [0, 0.7, 5], "test": "joint", "delta": 0.5, "seed": 54, "rounds": 178}
+    delay = {"kind": "delay", "nodes": [7], "seconds": 1.6, "rounds": [168, 168]}
+    cluster = start(nodes=8, hosted=1, interval=0.05, faults=[delay], **learning)
+    cluster.clock.run(100, lambda: cluster.coordinator.run.is_over)
+
+    delayed = collect_result(cluster.coordinator.run, None).metrics
+    calm = colme.simulate(agents=8, **STARVED | learning).metrics
+    for name in ("mse", "wrong_links"):
+        np.testing.assert_allclose(delayed[name], calm[name], rtol=1e-12, err_msg=name)
 
 
 @pytest.mark.parametrize(
@@ -112,6 +131,15 @@ def test_claims_past_twice_the_degree_are_refused(claimed):
     assert len(taken) == 2 * DEGREE < len(strangers[1])
     assert sorted(peer for _, peer, _ in answers) == sorted(set(strangers[1]) - taken)
     assert all(version > 42 and version % 2 for *_, version in answers)
+
+
+@pytest.mark.parametrize(("versions", "stays"), [((42, 43), False), ((44, 43), True)])
+def test_the_higher_of_two_versions_in_one_announcement_wins(claimed, versions, stays):
+    node, agent, strangers = claimed
+    links = node.engine.agents.links
+    links.hear(1, 0, np.array([(strangers[1][0], agent, version) for version in versions]))
+    links.begin_round(30)
+    assert bool(held_by(node, found_only=True)) == stays
 
 
 def test_a_node_can_claim_only_links_between_its_agents_and_ours(claimed):

@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 
 import colme
+from colme.coordinator.folder import collect_result
 from colme.node.links import LIVE
 from colme.node.sources import source_for
 from support.fault_schedules import DEADLOCK_AT, ROUNDS
@@ -176,7 +177,10 @@ def b_colme_pools_exactly(outcome):
 def delays_change_nothing(outcome):
     if not outcome.schedule.only_delays:
         return
-    table = outcome.calm_simulation().estimates
+    calm = outcome.calm_simulation()
+    errors = collect_result(outcome.run, None).metrics["mse"]
+    np.testing.assert_allclose(errors, calm.metrics["mse"], rtol=ROUNDING, err_msg="on the way")
+    table = calm.estimates
     expected = np.stack([v for name, v in table.items() if name.startswith("estimate")], axis=1)
     estimates = [outcome.estimate(agent) for agent in sorted(outcome.host)]
     np.testing.assert_allclose(estimates, expected, rtol=0, atol=ROUNDING)

@@ -126,6 +126,13 @@ def test_drift_and_restored_links_are_told(tmp_path):
     assert [partner.agent for partner in told.partners] == ["high"]
 
 
+def add_events(folder, events):
+    with closing(Database(folder)) as database, database.transaction():
+        happened = np.array(events, EVENT).tobytes()
+        batch = Batch(first_round=51, metrics=b"", events=happened, history_rounds=[], history=b"")
+        database.put_batch(0, batch)
+
+
 def test_a_cut_by_the_peer_shows_the_peers_evidence(tmp_path):
     simulated(tmp_path, agents=2, means=[0], rounds=50)
     cut, by_peer, revived = map(EVENT_KINDS.index, ("cut", "cut-by-peer", "revived"))
@@ -136,15 +143,19 @@ def test_a_cut_by_the_peer_shows_the_peers_evidence(tmp_path):
         (20, revived, 0, 1, *unknown),
         (30, by_peer, 0, 1, *unknown),
     ]
-    with closing(Database(tmp_path)) as database, database.transaction():
-        happened = np.array(events, EVENT).tobytes()
-        batch = Batch(first_round=51, metrics=b"", events=happened, history_rounds=[], history=b"")
-        database.put_batch(0, batch)
+    add_events(tmp_path, events)
     first, _, second = explain_results(tmp_path, "a0").events
     assert first.text == (
         "a1 cut the link: own mean 2 (8 samples) against 7 (9), a gap of 5, over the limit of 4.5."
     )
     assert second.text == "a1 cut the link."
+
+
+def test_a_link_taken_up_after_a_fault_is_not_told_as_a_new_partner(tmp_path):
+    simulated(tmp_path, agents=2, means=[0], rounds=50)
+    events = [(2, EVENT_KINDS.index("claimed"), 0, 1, 0, *[np.nan] * 5)]
+    add_events(tmp_path, events)
+    assert "Took up the link that a1 still held after a fault." in explain("a0", tmp_path)
 
 
 def test_new_partners_are_told(tmp_path):
