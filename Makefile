@@ -17,8 +17,8 @@ test: $(VENV)/installed-dev  ## Needs nothing but Python
 test-system: $(VENV)/installed-dev  ## Slow, or needs chromium, mosquitto, promtool, systemd-analyze, git and curl
 	$(BIN)/pytest -m system --numprocesses 2 --dist worksteal
 
-test-containers: $(VENV)/installed-dev  ## Needs Docker and Compose
-	$(BIN)/pytest -m containers
+test-containers: $(VENV)/installed-dev  ## Needs Docker and Compose; each group builds one image
+	$(BIN)/pytest -m containers --numprocesses 2 --dist loadgroup
 
 test-faults: $(VENV)/installed-dev  ## 10,000 seeded fault schedules on a virtual clock
 	FAULT_SCHEDULES=10000 $(BIN)/pytest --numprocesses auto -m '' tests/faults/test_simulation.py

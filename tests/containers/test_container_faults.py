@@ -7,7 +7,7 @@ from colme.testing.cluster import ClusterError
 from colme.testing.engine import docker
 from support.clusters import are_parted, assert_each_sample_counted_once, is_whole, rounds_of
 
-pytestmark = [pytest.mark.containers, pytest.mark.timeout(1500)]
+pytestmark = [pytest.mark.containers, pytest.mark.timeout(1500), pytest.mark.xdist_group("compose")]
 
 # Everyone is everyone's neighbour, and no link should ever be cut.
 ONE_CLASS = {"means": [5], "delta": 1e-6, "interval": 0.05, "peer_timeout": 2, "no_report": True}

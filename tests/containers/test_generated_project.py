@@ -11,7 +11,7 @@ from colme.testing.containers import ContainerCluster
 from colme.testing.engine import docker
 from support import conformance
 
-pytestmark = [pytest.mark.containers, pytest.mark.timeout(1500)]
+pytestmark = [pytest.mark.containers, pytest.mark.timeout(1500), pytest.mark.xdist_group("compose")]
 
 PLUGIN = """
 from colme.node.algorithms.c_colme import CColme

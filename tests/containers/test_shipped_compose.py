@@ -9,7 +9,7 @@ from colme.testing.cluster import ClusterError
 from colme.testing.engine import docker
 from support.clusters import assert_same_as_simulated
 
-pytestmark = [pytest.mark.containers, pytest.mark.timeout(1500)]
+pytestmark = [pytest.mark.containers, pytest.mark.timeout(1500), pytest.mark.xdist_group("compose")]
 
 
 @pytest.mark.parametrize("algorithm", ["b-colme", "c-colme"])

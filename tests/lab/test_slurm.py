@@ -10,7 +10,7 @@ from support import conformance, slurm_lab
 from support.clusters import assert_same_as_simulated
 from support.machines import USER, Site, eventually, run
 
-pytestmark = [pytest.mark.containers, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.containers, pytest.mark.timeout(900), pytest.mark.xdist_group("lab")]
 
 ENDLESS = ("--hosts=2", "--agents=2", "--rounds=1000000", "--interval=0.05")
 UNDER_WAY = r"round [1-9]\d*/"

@@ -16,7 +16,7 @@ from support import conformance, images, ssh_lab
 from support.clusters import assert_same_as_simulated
 from support.machines import USER, Site, eventually, run
 
-pytestmark = [pytest.mark.containers, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.containers, pytest.mark.timeout(900), pytest.mark.xdist_group("lab")]
 
 # All but two tests share one installation here, which is much quicker.
 KEPT = "/var/tmp/kept colme"
