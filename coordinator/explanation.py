@@ -1,12 +1,11 @@
 """What there is to say of one agent, as /api/explain and `colme explain --json` give it."""
 
-from typing import Literal
-
 from pydantic import BaseModel, ConfigDict
+
+from colme.protocol.control import EventKind
 
 Vector = list[float | None]
 """A number for each coordinate; None where it is unknown or unbounded."""
-EventKind = Literal["cut", "cut-by-peer", "admitted", "revived", "drift", "reset", "claimed"]
 
 
 class Documented(BaseModel):

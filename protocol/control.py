@@ -1,6 +1,6 @@
 """What nodes and the coordinator say to each other. docs/protocol.md describes the columns."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import numpy as np
 from pydantic import Field
@@ -27,7 +27,9 @@ METRICS = (
     "live_links",
 )
 
-EVENT_KINDS = ("cut", "cut-by-peer", "admitted", "revived", "drift", "reset", "claimed")
+EventKind = Literal["cut", "cut-by-peer", "admitted", "revived", "drift", "reset", "claimed"]
+"""Events are stored by their place here, so a new kind goes last."""
+EVENT_KINDS: tuple[EventKind, ...] = get_args(EventKind)
 # `own` and `other` are the two means in the coordinate that decided; unknown values are NaN.
 EVENT = np.dtype(
     [(name, "<u4") for name in ("round", "kind", "agent", "peer", "coordinate")]
