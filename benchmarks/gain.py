@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 import colme
-from colme.node.stats.scores import Scores
+from colme.estimate.scores import Scores
 
 TARGET = 0.9
 CASES: dict[str, dict[str, Any]] = {

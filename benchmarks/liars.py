@@ -18,7 +18,7 @@ from unittest import mock
 from accuracy_cases.bench import PAPER, Row
 
 import colme
-from colme.node.algorithms.mix import combining
+from colme.estimate.mix import combining
 
 FLIGHTS = Path(__file__).parents[1] / "examples/data/flights.csv"
 TARGET_SHARE = 0.05

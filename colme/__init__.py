@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from colme.agent import Agent, Gateway
     from colme.api import run, simulate
-    from colme.models.learner import Learner
-    from colme.node.algorithms.base import Algorithm, Field, Inbox, Step, Summary
-    from colme.node.algorithms.registry import find_algorithm, register_algorithm
-    from colme.node.models.averaging import register_learner
+    from colme.estimate.algorithm import Algorithm, Field, Inbox, Step, Summary
+    from colme.estimate.models.averaging import register_learner
+    from colme.estimate.models.learner import Learner
+    from colme.estimate.registry import find_algorithm, register_algorithm
     from colme.prediction import learner_of, predict
     from colme.protocol.errors import ColmeError, InputError
     from colme.protocol.traits import Traits
@@ -40,15 +40,15 @@ __all__ = [
 # Imported on first use, so that a node process loads only what it needs.
 _HOMES = {
     **dict.fromkeys(("Agent", "Gateway"), "agent"),
-    "Learner": "models.learner",
-    "register_learner": "node.models.averaging",
+    "Learner": "estimate.models.learner",
+    "register_learner": "estimate.models.averaging",
     **dict.fromkeys(("learner_of", "predict"), "prediction"),
     "Result": "results.result",
     "Traits": "protocol.traits",
-    **dict.fromkeys(("find_algorithm", "register_algorithm"), "node.algorithms.registry"),
+    **dict.fromkeys(("find_algorithm", "register_algorithm"), "estimate.registry"),
     **dict.fromkeys(("run", "simulate"), "api"),
     **dict.fromkeys(("ColmeError", "InputError"), "protocol.errors"),
-    **dict.fromkeys(("Algorithm", "Field", "Inbox", "Step", "Summary"), "node.algorithms.base"),
+    **dict.fromkeys(("Algorithm", "Field", "Inbox", "Step", "Summary"), "estimate.algorithm"),
 }
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.

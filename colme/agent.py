@@ -9,18 +9,18 @@ from typing import Self
 
 from numpy.typing import ArrayLike
 
-from colme.config.loading import load_options
-from colme.config.options import NodeOptions, SecurityOptions, StreamOptions
 from colme.data.cells import text_of
 from colme.keywords import StrPath
-from colme.node.ingest.intake import Intake
-from colme.node.ingest.predicting import predict, records_from, rows_from
-from colme.node.ingest.records import Naming, RecordReader
-from colme.node.ingest.values import as_numbers
+from colme.node.io.ingest.intake import Intake
+from colme.node.io.ingest.predicting import predict, records_from, rows_from
+from colme.node.io.ingest.records import Naming, RecordReader
+from colme.node.io.ingest.values import as_numbers
 from colme.node.runtime import Node
 from colme.protocol.arrays import Floats
 from colme.protocol.errors import ColmeError, InputError
 from colme.protocol.estimate import Estimate, Flag, Prediction, Value
+from colme.settings.loading import load_options
+from colme.settings.process import NodeOptions, SecurityOptions, StreamOptions
 
 Time = datetime | float | None
 

@@ -12,7 +12,6 @@ from typing import Unpack
 
 import uvloop
 
-from colme.config.experiment import load_experiment
 from colme.coordinator.experiment.job import Job
 from colme.deploy import simulate as simulation
 from colme.deploy.local import run_locally
@@ -23,8 +22,9 @@ from colme.keywords import Keywords, StrPath
 from colme.net.address import Address
 from colme.net.security import Security, new_token
 from colme.protocol.errors import ColmeError
-from colme.protocol.settings import Experiment
 from colme.results.result import Result
+from colme.settings import Experiment
+from colme.settings.files import load_experiment
 from colme.system.running import on_signals
 
 

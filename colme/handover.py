@@ -5,9 +5,9 @@ from pathlib import Path
 
 import cloudpickle
 
-from colme.node.algorithms.registry import BUILT_IN, MODELS, find_algorithm
+from colme.estimate.registry import BUILT_IN, MODELS, find_algorithm
 from colme.protocol.errors import InputError
-from colme.protocol.settings import Settings
+from colme.settings import Settings
 
 PLUGIN = """\
 import pickle, sys

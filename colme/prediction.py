@@ -13,15 +13,15 @@ from colme.data.features import read_features, seconds_of
 from colme.data.formats import read_table, typed_table
 from colme.data.table import Table
 from colme.data.times import read_times
+from colme.estimate.models.averaging import Averaging
+from colme.estimate.models.learner import Flat, Learner
+from colme.estimate.models.stored import Models
+from colme.estimate.registry import algorithm_names, find_algorithm
 from colme.keywords import StrPath
-from colme.models.learner import Flat, Learner
-from colme.models.stored import Models
-from colme.node.algorithms.registry import algorithm_names, find_algorithm
-from colme.node.models.averaging import Averaging
 from colme.protocol.arrays import Array, Floats
 from colme.protocol.errors import InputError
-from colme.protocol.settings.table import TableSettings
 from colme.results.result import Result
+from colme.settings.table import TableSettings
 from colme.system.wording import counted
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,6 @@ from datetime import datetime
 from importlib import metadata
 from pathlib import Path
 
-from colme.config.loading import SUMMARY_FORMAT
 from colme.coordinator.experiment.job import Job
 from colme.coordinator.run.changes import changes_to
 from colme.coordinator.run.member import Member
@@ -19,6 +18,7 @@ from colme.coordinator.store.models import read_models
 from colme.coordinator.store.tables import agent_tables, metrics_table
 from colme.protocol.errors import InputError
 from colme.results.result import MODEL_FILES, REPORT_FILE, SUMMARY_FILE, TABLES, Result
+from colme.settings.loading import SUMMARY_FORMAT
 from colme.system.locking import lock_folder
 from colme.system.wording import some_of
 

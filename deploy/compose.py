@@ -13,7 +13,6 @@ from typing import Annotated, Any
 import yaml
 from pydantic import AfterValidator, Field
 
-from colme.config.experiment import experiment_text
 from colme.deploy import container_entry as entry
 from colme.deploy.authority import CLUSTER_NAME
 from colme.deploy.credentials import FILE_NAMES, Credentials
@@ -22,9 +21,10 @@ from colme.deploy.prepare import local_node_count, share_out
 from colme.net.address import DEFAULT_PORT
 from colme.net.security import Security
 from colme.protocol.errors import InputError
-from colme.protocol.settings import Experiment, Settings
-from colme.protocol.settings.graph import family_of
 from colme.protocol.values import Options, Whole
+from colme.settings import Experiment, Settings
+from colme.settings.files import experiment_text
+from colme.settings.graph import family_of
 
 COMPOSE_FILE = "docker-compose.yml"
 EXPERIMENT_FILE = "experiment.toml"

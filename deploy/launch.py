@@ -16,8 +16,8 @@ from colme.coordinator.service import Coordinator
 from colme.deploy.watching import WATCH_SECONDS, Interruption, Watch, draw_report
 from colme.net.address import Address
 from colme.net.security import Security
-from colme.protocol.faults import CRASH_STATUS
 from colme.results.result import Result
+from colme.settings.faults import CRASH_STATUS
 from colme.system.running import on_signals, race
 
 log = logging.getLogger(__name__)

@@ -14,9 +14,9 @@ from colme.deploy.forks import NODE_MODULES, Fork, ForkServer
 from colme.deploy.launch import Exit, fresh_log_folder, keep_running, launch
 from colme.deploy.prepare import allow_for_crowding, local_cores, local_node_count, share_out
 from colme.deploy.watching import Interruption, Watch
+from colme.estimate.registry import find_algorithm
 from colme.net.address import Address
 from colme.net.security import TOKEN_VARIABLE, Security
-from colme.node.algorithms.registry import find_algorithm
 from colme.node.io.memory import check_memory
 from colme.node.io.state import discard_state
 from colme.protocol.errors import ColmeError, InputError

@@ -11,18 +11,18 @@ from pydantic import BaseModel
 from colme.coordinator.experiment.job import Job, algorithm_of, build_job
 from colme.coordinator.experiment.options import fill_options
 from colme.data.streams import streams_from
-from colme.node.algorithms.base import Algorithm
-from colme.node.algorithms.registry import (
+from colme.estimate.algorithm import Algorithm
+from colme.estimate.registry import (
     BUILT_IN,
     MODELS,
     algorithm_names,
     find_algorithm,
     load_plugins,
 )
+from colme.node.core.round.lying import check_lies
 from colme.node.io.memory import check_run_memory
-from colme.node.round.lying import check_lies
 from colme.protocol.errors import InputError
-from colme.protocol.settings import Experiment, Settings
+from colme.settings import Experiment, Settings
 
 log = logging.getLogger(__name__)
 
@@ -87,8 +87,8 @@ def options_model(kind: type[Algorithm]) -> type[BaseModel]:
 
 
 def nearest_built_in(kind: type[Algorithm]) -> str | None:
-    names = {f"colme.node.algorithms.{place}": name for name, place in BUILT_IN.items()}
-    names |= {f"colme.node.models.{place}": name for name, place in MODELS.items()}
+    names = {f"colme.estimate.{place}": name for name, place in BUILT_IN.items()}
+    names |= {f"colme.estimate.models.{place}": name for name, place in MODELS.items()}
     places = (f"{parent.__module__}:{parent.__name__}" for parent in kind.__mro__)
     return next((names[place] for place in places if place in names), None)
 

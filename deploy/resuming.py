@@ -9,7 +9,7 @@ from colme.coordinator.folder import DEFAULT_PARENT, can_resume
 from colme.coordinator.store.database import DATABASE_FILE, Database
 from colme.deploy.prepare import announce, prepare, prepare_quietly
 from colme.protocol.errors import InputError
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
 
 
 def prepare_to_resume(experiment: Experiment) -> Job:

@@ -9,20 +9,19 @@ from dataclasses import replace
 from time import monotonic, time
 from typing import Any
 
-from colme.config.options import NodeOptions, StreamOptions
+from colme.estimate.registry import load_plugins
 from colme.net.address import Address
 from colme.net.channel import Channel
 from colme.net.client import new_session
 from colme.net.exposition import serve_metrics
 from colme.net.security import Security
 from colme.net.server import Server
-from colme.node.algorithms.registry import load_plugins
 from colme.node.core.boundary import Leave, NodeSetup
 from colme.node.core.core import Core
-from colme.node.ingest.http import add_sample_routes
-from colme.node.ingest.inputs import is_file, reader_of
-from colme.node.ingest.intake import Intake
 from colme.node.io.driver import Driver, Milestones
+from colme.node.io.ingest.http import add_sample_routes
+from colme.node.io.ingest.inputs import is_file, reader_of
+from colme.node.io.ingest.intake import Intake
 from colme.node.io.output import check_output, write_output
 from colme.node.io.prometheus import figures_of
 from colme.node.io.state import State
@@ -31,8 +30,9 @@ from colme.protocol.control import Promise
 from colme.protocol.errors import InputError
 from colme.protocol.identity import NO_ADDRESS
 from colme.protocol.peer import PEER_PATH
-from colme.protocol.privacy import range_conflicts
 from colme.protocol.ranges import parse_ranges
+from colme.settings.privacy import range_conflicts
+from colme.settings.process import NodeOptions, StreamOptions
 from colme.system.running import race
 
 log = logging.getLogger(__name__)

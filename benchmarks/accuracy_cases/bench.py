@@ -7,9 +7,9 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 import colme
-from colme.node.algorithms.base import Inbox, Step, Summary
-from colme.node.algorithms.mix.algorithm import MixColme
-from colme.node.algorithms.registry import register_algorithm
+from colme.estimate.algorithm import Inbox, Step, Summary
+from colme.estimate.mix.algorithm import MixColme
+from colme.estimate.registry import register_algorithm
 from colme.protocol.arrays import Floats
 
 ROUNDS = 2000

@@ -6,9 +6,9 @@ from itertools import chain
 import numpy as np
 
 from accuracy_cases.bench import OVER_EB, ROUNDS, Bench, Row, settling_round
-from colme.node.stats.drift import DriftDetector
+from colme.estimate.drift import DriftDetector
 from colme.protocol.arrays import Floats
-from colme.protocol.settings import Settings
+from colme.settings import Settings
 
 CHANGE_ROUND = 1000
 STEADY_AGENTS = 300

@@ -11,9 +11,9 @@ import uvloop
 
 from colme.cli.help import subcommand
 from colme.cli.options import flags_of, load, start_logging
-from colme.config.options import LogOptions, NodeOptions, SecurityOptions, StreamOptions
 from colme.node.runtime import Node
 from colme.protocol.errors import InputError
+from colme.settings.process import LogOptions, NodeOptions, SecurityOptions, StreamOptions
 from colme.system.resources import die_with_parent, prepare_process
 from colme.system.running import on_signals
 

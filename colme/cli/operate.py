@@ -12,11 +12,11 @@ from pydantic import BaseModel, ValidationError
 from colme.cli.help import subcommand
 from colme.cli.options import F, flags_of, load
 from colme.cli.terminal import say, say_table
-from colme.config.options import ClientOptions, CoordinatorUrl
 from colme.coordinator.run.standing import Status
 from colme.net.asking import request
 from colme.protocol.errors import ColmeError, InputError
 from colme.protocol.values import flag_for
+from colme.settings.process import ClientOptions, CoordinatorUrl
 
 M = TypeVar("M", bound=BaseModel)
 

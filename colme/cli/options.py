@@ -10,10 +10,10 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from colme.cli.help import OTHER, Flag
-from colme.config.loading import load_options
-from colme.config.options import LogOptions, SecurityOptions
 from colme.net.security import Security
 from colme.protocol.values import flag_for
+from colme.settings.loading import load_options
+from colme.settings.process import LogOptions, SecurityOptions
 from colme.system.logs import configure_logging
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -96,7 +96,7 @@ def load(model: type[M], flags: Mapping[str, Any], path: Path | None = None) -> 
     }
     if "algorithm" in model.model_fields:
         # An experiment. Commands that take none are spared the import of its settings.
-        from colme.config.experiment import load_experiment
+        from colme.settings.files import load_experiment
 
         return cast(M, load_experiment(cast(Any, model), path, given))
     return load_options(model, path, given)

@@ -12,8 +12,8 @@ from colme.cli.options import experiment_argument, flags_of, load
 from colme.planning.plan import Milestone, Plan, make_plan
 from colme.planning.shape import TREE_SHARE
 from colme.protocol import limits
-from colme.protocol.settings import Experiment
 from colme.protocol.values import Options, Positive
+from colme.settings import Experiment
 from colme.system.wording import percent, some_of
 
 PLAN_FORMAT = 1

@@ -11,13 +11,13 @@ import click
 
 from colme.cli.help import subcommand
 from colme.cli.options import flags_of, load, start_logging
-from colme.config.options import LogOptions
 from colme.data.cells import fitting_marks, text_of
-from colme.node.algorithms.registry import load_plugins
+from colme.estimate.registry import load_plugins
 from colme.prediction import predict_table
 from colme.protocol.errors import InputError
-from colme.protocol.settings.table import TableSettings
 from colme.results.result import replacing
+from colme.settings.process import LogOptions
+from colme.settings.table import TableSettings
 
 
 @subcommand("predict", common="--data --out")

@@ -9,12 +9,12 @@ from time import monotonic
 import click
 
 from colme.cli.terminal import say
-from colme.config.options import LogOptions
 from colme.coordinator.run.standing import Status
 from colme.deploy.watching import Watch
 from colme.protocol.errors import ColmeError
 from colme.results.findings import findings
 from colme.results.result import REPORT_FILE, Result
+from colme.settings.process import LogOptions
 
 log = logging.getLogger(__name__)
 

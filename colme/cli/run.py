@@ -10,14 +10,14 @@ import uvloop
 from colme.cli.help import subcommand
 from colme.cli.options import experiment_argument, flags_of, load, shared_security, start_logging
 from colme.cli.progress import conclude, progress
-from colme.config.options import LogOptions, SecurityOptions
 from colme.deploy import simulate as simulation
 from colme.deploy.launch import launch
 from colme.deploy.local import run_locally
 from colme.deploy.prepare import prepare
 from colme.deploy.resuming import prepare_to_resume
 from colme.net.address import DEFAULT_PORT, Address
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
+from colme.settings.process import LogOptions, SecurityOptions
 from colme.system.resources import prepare_process
 
 log = logging.getLogger(__name__)

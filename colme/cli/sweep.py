@@ -12,9 +12,9 @@ from colme.cli.help import subcommand
 from colme.cli.options import experiment_argument, flags_of, start_logging
 from colme.cli.progress import DEGRADED, progress
 from colme.cli.report import draw, plot_names
-from colme.config.options import LogOptions
 from colme.protocol.errors import ColmeError
 from colme.results.result import REPORT_FILE
+from colme.settings.process import LogOptions
 from colme.sweep.grid import Sweep, load_sweep
 from colme.sweep.runner import (
     FIGURE_FILES,

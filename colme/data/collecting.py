@@ -16,7 +16,7 @@ from colme.protocol import limits
 from colme.protocol.arrays import Array, Bools, Floats, Ints
 from colme.protocol.errors import InputError
 from colme.protocol.series import Series
-from colme.protocol.settings.table import TableSettings
+from colme.settings.table import TableSettings
 from colme.system.textfile import quoted
 from colme.system.wording import counted
 
@@ -43,7 +43,7 @@ class Streams:
     series: Sequence[Series] = ()
     """With a column of metrics, each stream's agent and metric; `names` are then their labels."""
     rows: Floats | None = None
-    """With --features or --cycle, each sample's row of colme.models.design."""
+    """With --features or --cycle, each sample's row of colme.estimate.models.design."""
     categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     def between(self, start: int, end: int) -> Floats:

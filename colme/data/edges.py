@@ -10,7 +10,7 @@ from colme.data.collecting import Numbering
 from colme.protocol import limits
 from colme.protocol.arrays import Ints, pair_keys
 from colme.protocol.errors import InputError
-from colme.protocol.settings.table import TableSettings
+from colme.settings.table import TableSettings
 from colme.system.textfile import quoted
 
 HEADERS = (("a", "b"), ("source", "target"), ("from", "to"))

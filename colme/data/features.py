@@ -12,11 +12,11 @@ from colme.data.layout import Layout
 from colme.data.levels import level_of
 from colme.data.numbers import read_numbers
 from colme.data.table import Table
-from colme.models.design import OTHER, Design, spellings
+from colme.estimate.models.design import OTHER, Design, spellings
 from colme.protocol import limits
 from colme.protocol.arrays import Array, Floats
 from colme.protocol.errors import InputError
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
 from colme.system.textfile import quoted
 from colme.system.wording import counted
 

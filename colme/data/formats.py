@@ -31,7 +31,7 @@ from colme.data.table import (
 )
 from colme.protocol import limits
 from colme.protocol.errors import InputError
-from colme.protocol.settings.table import TableSettings
+from colme.settings.table import TableSettings
 from colme.system.textfile import as_text, encoding_of, open_bytes, quoted
 
 Records = Iterator[tuple[int, documents.Record]]

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from colme.data.cells import name_of
-from colme.models.design import OTHER
+from colme.estimate.models.design import OTHER
 
 # Fewer than for numbers, since "none" and "unknown" may well be categories.
 _EMPTY = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n"})

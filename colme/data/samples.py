@@ -22,7 +22,7 @@ from colme.protocol import limits
 from colme.protocol.arrays import Array, Bools
 from colme.protocol.errors import InputError
 from colme.protocol.series import Series
-from colme.protocol.settings.models import ModelSettings
+from colme.settings.models import ModelSettings
 from colme.system.textfile import quoted
 from colme.system.wording import counted
 

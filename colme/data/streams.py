@@ -15,7 +15,7 @@ from colme.data.collecting import Collector, Streams
 from colme.protocol import limits
 from colme.protocol.arrays import Floats
 from colme.protocol.errors import InputError
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
 from colme.system.textfile import quoted
 from colme.system.wording import counted
 

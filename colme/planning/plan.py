@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from colme.config.loading import load_options
 from colme.coordinator.experiment.compatibility import given, idle_settings, refuse_conflicts
 from colme.coordinator.experiment.graphs import check_degree
 from colme.coordinator.experiment.job import (
@@ -15,16 +14,17 @@ from colme.coordinator.experiment.job import (
     algorithm_of,
 )
 from colme.deploy.prepare import nearest_built_in
-from colme.node.algorithms.registry import algorithm_names, find_algorithm, load_plugins
-from colme.node.stats.widths import MeanTest
+from colme.estimate.paper.widths import MeanTest
+from colme.estimate.registry import algorithm_names, find_algorithm, load_plugins
 from colme.planning import shape
 from colme.planning.timing import Timing, class_gaps
 from colme.planning.traffic import bytes_a_round
 from colme.protocol import limits
 from colme.protocol.arrays import Floats, Ints
 from colme.protocol.errors import InputError
-from colme.protocol.settings import Experiment, Settings
 from colme.protocol.values import flag_for
+from colme.settings import Experiment, Settings
+from colme.settings.loading import load_options
 
 ALGORITHMS = ("b-colme", "c-colme", "colme", "s-colme")
 NOT_MODELLED = (

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from colme.node.algorithms.base import Summary
-from colme.node.stats.widths import MeanTest
+from colme.estimate.algorithm import Summary
+from colme.estimate.paper.widths import MeanTest
 from colme.protocol import limits
 from colme.protocol.arrays import Floats, Ints
-from colme.protocol.settings import Settings
+from colme.settings import Settings
 
 
 def first_count(holds: Callable[[int], bool]) -> float:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from colme.node.algorithms.base import Setup
-from colme.node.algorithms.registry import find_algorithm
-from colme.node.round.messages.frames import Column, SummaryLayout
+from colme.estimate.algorithm import Setup
+from colme.estimate.registry import find_algorithm
+from colme.node.core.round.messages.frames import Column, SummaryLayout
 from colme.protocol.arrays import ID
 from colme.protocol.codec import encode
 from colme.protocol.peer import Frame
-from colme.protocol.settings import Settings
+from colme.settings import Settings
 
 # From this length on, msgpack's header for a string of bytes grows no more.
 LONGEST_HEADER_FROM = 2**16

@@ -11,9 +11,9 @@ import numpy as np
 
 from colme.protocol.arrays import Floats, Ints, find
 from colme.protocol.errors import InputError
-from colme.protocol.settings import FEATURES, Experiment
 from colme.results.findings import settled_metrics
 from colme.results.result import Result, Table
+from colme.settings import FEATURES, Experiment
 from colme.system.wording import counted
 
 BOOKKEEPING = ("out", "overwrite", "no_report")

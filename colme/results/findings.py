@@ -8,9 +8,9 @@ import numpy as np
 
 from colme.protocol.arrays import Array, Bools, Floats, Ints
 from colme.protocol.series import series_of
-from colme.protocol.settings.graph import FAMILIES
 from colme.results.gain import Gain
 from colme.results.result import Result, Table
+from colme.settings.graph import FAMILIES
 from colme.system.wording import counted, percent, rounded, some_of
 
 GOOD_ENOUGH = 0.01

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, Self, TextIO
 
 import numpy as np
 
-from colme.config.loading import SUMMARY_FORMAT
-from colme.models.stored import MODELS_FILE, Models
+from colme.estimate.models.stored import MODELS_FILE, Models
 from colme.protocol.arrays import Array
 from colme.protocol.errors import ColmeError, InputError
+from colme.settings.loading import SUMMARY_FORMAT
 
 if TYPE_CHECKING:
     import pandas

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from colme.models.student import student_quantile
+from colme.estimate.student import student_quantile
 from colme.protocol.arrays import Floats
 from colme.results.gain import Gain
 

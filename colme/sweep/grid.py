@@ -12,17 +12,17 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from colme.config.experiment import load_experiment
-from colme.config.loading import load_options
 from colme.coordinator.experiment.job import Job
 from colme.coordinator.experiment.options import option_names
 from colme.deploy.prepare import local_node_count, options_model, prepare
-from colme.node.algorithms.registry import find_algorithm, load_plugins
+from colme.estimate.registry import find_algorithm, load_plugins
 from colme.node.io.memory import check_memory
 from colme.protocol.errors import InputError
-from colme.protocol.settings import Experiment
 from colme.protocol.values import Texts, Whole, flag_for, parse_value
 from colme.results.comparison import BOOKKEEPING, FILES, OPTION, flat_settings, setting_text
+from colme.settings import Experiment
+from colme.settings.files import load_experiment
+from colme.settings.loading import load_options
 
 MAX_RUNS = 2000
 # Commas belong to the values of these, so semicolons separate one value from the next.

@@ -7,22 +7,22 @@ from typing import Any, Unpack, cast
 
 import numpy as np
 
-from colme.config.loading import load_options
 from colme.coordinator.experiment.job import Job
 from colme.coordinator.run.run import Run
 from colme.coordinator.store.database import Database
 from colme.deploy.prepare import prepare, share_out
+from colme.estimate.algorithm import Algorithm, Inbox, Step, Summary
 from colme.keywords import Keywords
-from colme.node.algorithms.base import Algorithm, Inbox, Step, Summary
 from colme.node.core.checkpoint import pack_checkpoint, unpack_checkpoint
-from colme.node.round.agents import Agents
-from colme.node.stats.sources import source_for
+from colme.node.core.round.agents import Agents
+from colme.node.core.sources import source_for
 from colme.protocol.arrays import Floats, Ints, ids_from
 from colme.protocol.control import Assignment, Register
 from colme.protocol.envelope import Parcel
 from colme.protocol.errors import InputError
 from colme.protocol.peer import Frame, decode_peer_message
-from colme.protocol.settings import FEATURES, Experiment, Settings
+from colme.settings import FEATURES, Experiment, Settings
+from colme.settings.loading import load_options
 
 TOLERANCE = 1e-9
 # Two classes that are told apart within the run, so that links are cut on the way.

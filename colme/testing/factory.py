@@ -6,7 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from colme.config.experiment import load_experiment
 from colme.deploy.compose import (
     EXPERIMENT_FILE,
     ComposeOptions,
@@ -16,7 +15,8 @@ from colme.deploy.compose import (
 )
 from colme.deploy.prepare import prepare
 from colme.protocol.errors import InputError
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
+from colme.settings.files import load_experiment
 from colme.testing.cluster import Cluster
 from colme.testing.containers import ContainerCluster
 from colme.testing.processes import ProcessCluster

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from colme.coordinator.experiment.models import model_conflicts
 from colme.protocol.errors import InputError
-from colme.protocol.privacy import privacy_conflicts, range_conflicts
-from colme.protocol.settings import Experiment, Settings
-from colme.protocol.settings.table import TableSettings
 from colme.protocol.traits import Traits
 from colme.protocol.values import flag_for
+from colme.settings import Experiment, Settings
+from colme.settings.privacy import privacy_conflicts, range_conflicts
+from colme.settings.table import TableSettings
 
 SYNTHETIC = ("means", "shares", "spread", "mean_distribution", "noise", "noise_df", "change_round")
 TABLE = tuple(name for name in TableSettings.model_fields if name != "data")

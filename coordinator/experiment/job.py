@@ -23,17 +23,17 @@ from colme.coordinator.experiment.models import check_model, filled_model
 from colme.coordinator.experiment.population import Population
 from colme.data.assumptions import warnings_for
 from colme.data.streams import Streams, load_streams
+from colme.estimate.screening.rule import ValidRange
+from colme.estimate.screening.table import kept_means, kept_of
 from colme.protocol import limits
 from colme.protocol.arrays import Floats, Ints
 from colme.protocol.errors import InputError
 from colme.protocol.ranges import parse_ranges
 from colme.protocol.series import Series
-from colme.protocol.settings import Experiment, Settings
-from colme.protocol.settings.graph import family_of
-from colme.protocol.settings.models import REGRESSIONS
 from colme.protocol.traits import Traits
-from colme.screening.rule import ValidRange
-from colme.screening.table import kept_means, kept_of
+from colme.settings import Experiment, Settings
+from colme.settings.graph import family_of
+from colme.settings.models import REGRESSIONS
 
 DEFAULT_AGENTS = 32
 DEFAULT_DEGREE = 10

@@ -9,8 +9,8 @@ from colme.coordinator.experiment.families import draw_family, family_degree
 from colme.protocol.arrays import Ints
 from colme.protocol.errors import InputError
 from colme.protocol.series import Series
-from colme.protocol.settings import Experiment
-from colme.protocol.settings.graph import family_of
+from colme.settings import Experiment
+from colme.settings.graph import family_of
 
 
 def graph_of_metrics(series: Sequence[Series], experiment: Experiment, degree: int) -> Ints:

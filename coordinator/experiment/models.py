@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from colme.data.streams import Streams
-from colme.models.design import INTERCEPT, OTHER, Design
+from colme.estimate.models.design import INTERCEPT, OTHER, Design
 from colme.protocol import limits
 from colme.protocol.errors import InputError
-from colme.protocol.settings import Experiment, Settings
-from colme.protocol.settings.models import REGRESSIONS
 from colme.protocol.traits import Traits
 from colme.protocol.values import flag_for
+from colme.settings import Experiment, Settings
+from colme.settings.models import REGRESSIONS
 
 
 def model_conflicts(e: Experiment, algorithm: str, traits: Traits, replay: bool) -> Iterator[str]:

@@ -8,9 +8,9 @@ import numpy as np
 from colme.coordinator.explain.explanation import Coefficient, Explanation, Verdict
 from colme.coordinator.store.database import Database
 from colme.coordinator.store.snapshot import RunSnapshot
-from colme.models.stored import FIGURES, MAX_VERDICTS, VERDICT, Models, record_of
+from colme.estimate.models.stored import FIGURES, MAX_VERDICTS, VERDICT, Models, record_of
 from colme.protocol.arrays import find
-from colme.protocol.settings.models import ModelSettings
+from colme.settings.models import ModelSettings
 from colme.system.wording import counted
 
 

@@ -7,8 +7,8 @@ import secrets
 from colme.coordinator.experiment.job import INCIDENTAL, Job
 from colme.coordinator.store.facts import Facts
 from colme.protocol.errors import InputError
-from colme.protocol.settings import NODE_SETTINGS, Settings
-from colme.protocol.settings.changes import Changes, changes_between, in_words
+from colme.settings import NODE_SETTINGS, Settings
+from colme.settings.changes import Changes, changes_between, in_words
 
 log = logging.getLogger(__name__)
 

@@ -3,15 +3,15 @@
 from colme.coordinator.experiment.job import Job
 from colme.coordinator.run.mode import Mode
 from colme.coordinator.store.database import NodeRecord
-from colme.models.stored import record_of
+from colme.estimate.models.stored import record_of
 from colme.protocol import limits
 from colme.protocol.arrays import FLOAT, ID
 from colme.protocol.control import Register, Report
 from colme.protocol.errors import ProtocolError, RefusedError, UnfitError
-from colme.protocol.privacy import REREADING, promise_conflicts
 from colme.protocol.records import EVENT, METRIC_ROW, SCORE, agent_state, reading
 from colme.protocol.series import SERIES_FEATURE
-from colme.protocol.settings import Settings
+from colme.settings import Settings
+from colme.settings.privacy import REREADING, promise_conflicts
 
 UPGRADE = "upgrade colme on the node, or start the coordinator with --algorithm eb-colme"
 

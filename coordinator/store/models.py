@@ -3,9 +3,9 @@
 import numpy as np
 
 from colme.coordinator.store.database import Database
-from colme.models.stored import Models, record_of
+from colme.estimate.models.stored import Models, record_of
 from colme.protocol.arrays import Array
-from colme.protocol.settings import Settings
+from colme.settings import Settings
 
 RECENT_ROUNDS = 10
 

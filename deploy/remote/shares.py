@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from colme.deploy.prepare import ONE_PROCESS_EACH_UP_TO, local_node_count
 from colme.protocol.errors import InputError
-from colme.protocol.settings import Settings
+from colme.settings import Settings
 
 
 def nodes_per_host(

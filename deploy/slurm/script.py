@@ -9,13 +9,13 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from colme.config.experiment import experiment_text
 from colme.coordinator.experiment.job import Job
 from colme.coordinator.folder import LOG_FILE, LOG_FOLDER
 from colme.protocol.errors import InputError
-from colme.protocol.settings import Experiment
 from colme.protocol.values import Options, Whole
 from colme.results.result import replacing
+from colme.settings import Experiment
+from colme.settings.files import experiment_text
 
 MAX_HOSTS = 512
 WARNING_SECONDS = 5  # Slurm looks every 30 seconds, and adds as much.

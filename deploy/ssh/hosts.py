@@ -7,10 +7,10 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from colme.config.loading import load_options
 from colme.protocol import limits
 from colme.protocol.errors import InputError
 from colme.protocol.values import Options, Whole
+from colme.settings.loading import load_options
 
 MAX_HOSTS = 512
 

@@ -12,15 +12,15 @@ import click
 from pydantic import BaseModel
 
 from colme.cli.main import colme as root
-from colme.config.options import (
+from colme.protocol import limits
+from colme.settings import Experiment
+from colme.settings.process import (
     ClientOptions,
     LogOptions,
     NodeOptions,
     SecurityOptions,
     StreamOptions,
 )
-from colme.protocol import limits
-from colme.protocol.settings import Experiment
 
 DOCS = Path(__file__).parents[1]
 MARK = "<!-- `make docs` writes the rest of this page from the source. Do not edit it here. -->"

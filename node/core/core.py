@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Iterable, Mapping
 
-from colme.node.algorithms.registry import algorithm_names
+from colme.estimate.registry import algorithm_names
 from colme.node.core.boundary import (
     Actions,
     Backlog,
@@ -29,17 +29,17 @@ from colme.node.core.engine import Engine
 from colme.node.core.intake import Intake
 from colme.node.core.reporter import Reporter
 from colme.node.core.saver import Saver
+from colme.node.core.series.carrying import Move
+from colme.node.core.series.following import adoption_in_words, holdings_of
+from colme.node.core.series.provisional import assignment_alone, merged
 from colme.node.core.view import View
-from colme.node.series.carrying import Move
-from colme.node.series.following import adoption_in_words, holdings_of
-from colme.node.series.provisional import assignment_alone, merged
 from colme.protocol.arrays import Floats
 from colme.protocol.control import Ack, Assignment, Ending, Network, Register, Report, Reset, Stop
 from colme.protocol.errors import ColmeError, RefusedError
-from colme.protocol.faults import LIES_FEATURE
 from colme.protocol.identity import INVITATIONS_FEATURE
 from colme.protocol.series import SERIES_FEATURE, Key
-from colme.protocol.settings import FEATURES
+from colme.settings import FEATURES
+from colme.settings.faults import LIES_FEATURE
 
 log = logging.getLogger(__name__)
 

@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
+from colme.estimate.samples import Samples
 from colme.node.core.checkpoint import pack_checkpoint, unpack_checkpoint
-from colme.node.stats.samples import Samples
-from colme.node.stats.shapes import readings
-from colme.node.stats.waiting import Waiting
+from colme.node.core.shapes import readings
+from colme.node.core.waiting import Waiting
 from colme.protocol import limits
 from colme.protocol.arrays import Floats
 

@@ -8,10 +8,10 @@ import numpy as np
 from colme.node.core.checkpoint import Checkpoint
 from colme.node.core.handshakes import Handshakes
 from colme.node.core.pledge import Pledge
+from colme.node.core.round.messages.frames import BadFrameError
 from colme.node.core.schedule import schedule_for
-from colme.node.round.messages.frames import BadFrameError
-from colme.node.series.carrying import Move
-from colme.node.series.provisional import merged, unnumbered
+from colme.node.core.series.carrying import Move
+from colme.node.core.series.provisional import merged, unnumbered
 from colme.protocol.control import Assignment, Batch, Ending, Network, Report, SeriesList
 from colme.protocol.envelope import Parcel
 from colme.protocol.series import Series

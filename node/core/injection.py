@@ -8,12 +8,12 @@ from typing import TypeVar
 
 from colme.node.core.peer import Connection, Peer
 from colme.node.core.peers import Peers
-from colme.node.round.agents import Agents
+from colme.node.core.round.agents import Agents
 from colme.protocol.control import Assignment
 from colme.protocol.envelope import Parcel
 from colme.protocol.errors import RefusedError
-from colme.protocol.faults import Delay, Loss, Partition
 from colme.protocol.peer import Hello
+from colme.settings.faults import Delay, Loss, Partition
 
 F = TypeVar("F", Delay, Loss, Partition)
 

@@ -8,12 +8,12 @@ import numpy as np
 from colme.node.core.boundary import NodeSetup
 from colme.node.core.early import EarlySamples
 from colme.node.core.engine import Engine
-from colme.node.round.agents import Agents
-from colme.node.series.arrivals import Arrivals, add_batches
-from colme.node.series.carrying import Move
-from colme.node.series.catalogue import Catalogue
-from colme.node.series.journal import Journal
-from colme.node.stats.shapes import readings, wrong_width
+from colme.node.core.round.agents import Agents
+from colme.node.core.series.arrivals import Arrivals, add_batches
+from colme.node.core.series.carrying import Move
+from colme.node.core.series.catalogue import Catalogue
+from colme.node.core.series.journal import Journal
+from colme.node.core.shapes import readings, wrong_width
 from colme.protocol.arrays import FLOAT, Floats, to_column
 from colme.protocol.errors import ColmeError, InputError
 from colme.protocol.series import Key

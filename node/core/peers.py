@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from colme.node.core.boundary import Socket
 from colme.node.core.peer import PRESENT, Connection, Peer
-from colme.node.round.agents import Agents, Contacts
+from colme.node.core.round.agents import Agents, Contacts
 from colme.protocol import limits
 from colme.protocol.arrays import Array
 from colme.protocol.codec import encode

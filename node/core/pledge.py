@@ -3,13 +3,13 @@
 import logging
 from collections.abc import Mapping
 
-from colme.node.algorithms.registry import find_algorithm
+from colme.estimate.registry import find_algorithm
 from colme.node.core.boundary import NodeSetup
 from colme.protocol.codec import Decoder, encode
 from colme.protocol.control import Assignment, Promise
 from colme.protocol.errors import InputError
-from colme.protocol.privacy import REREADING, promise_conflicts, promise_in, strictest
-from colme.protocol.settings import Settings
+from colme.settings import Settings
+from colme.settings.privacy import REREADING, promise_conflicts, promise_in, strictest
 
 log = logging.getLogger(__name__)
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from colme.node.round.agents import Agents
-from colme.node.round.link_index import LinkIndex, LinkTable
-from colme.node.round.memo import remember_last
-from colme.node.stats.sources import Truth
-from colme.node.stats.summary import Summary
+from colme.estimate.summary import Summary
+from colme.node.core.round.agents import Agents
+from colme.node.core.round.link_index import LinkIndex, LinkTable
+from colme.node.core.round.memo import remember_last
+from colme.node.core.sources import Truth
 from colme.protocol import limits
 from colme.protocol.arrays import ID, Array, Bools, Floats, Ints, to_column
 from colme.protocol.control import Batch, Snapshot

@@ -7,18 +7,18 @@ from typing import ClassVar
 
 import numpy as np
 
-from colme.node.algorithms.registry import find_algorithm
+from colme.estimate.registry import find_algorithm
 from colme.node.core.injection import FaultyPeers
 from colme.node.core.peers import Peers
 from colme.node.core.recorder import Recorder
-from colme.node.round.agents import Agents
-from colme.node.round.messages.frames import BadFrameError
-from colme.node.series.provisional import completed
-from colme.node.stats.sources import Source, Truth, source_for
+from colme.node.core.round.agents import Agents
+from colme.node.core.round.messages.frames import BadFrameError
+from colme.node.core.series.provisional import completed
+from colme.node.core.sources import Source, Truth, source_for
 from colme.protocol.control import Assignment, Network, Promise
 from colme.protocol.envelope import Parcel
 from colme.protocol.identity import TOKEN_KEY
-from colme.protocol.settings import Settings
+from colme.settings import Settings
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from colme.node.core.engine import Engine
 from colme.node.core.intake import Intake
-from colme.node.round.agents import Agents
-from colme.node.series.catalogue import Catalogue
-from colme.node.series.provisional import NO_RUN
+from colme.node.core.round.agents import Agents
+from colme.node.core.series.catalogue import Catalogue
+from colme.node.core.series.provisional import NO_RUN
 from colme.protocol.arrays import Floats, Ints
 from colme.protocol.control import Assignment, Ending, Network
 from colme.protocol.errors import ColmeError

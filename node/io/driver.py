@@ -32,9 +32,9 @@ from colme.node.io.state import State
 from colme.protocol import limits
 from colme.protocol.codec import encode
 from colme.protocol.errors import ColmeError, ProtocolError, RefusedError
-from colme.protocol.faults import CRASH_STATUS
 from colme.protocol.identity import NO_ADDRESS
 from colme.protocol.peer import PEER_PATH
+from colme.settings.faults import CRASH_STATUS
 from colme.system.running import wait_for_event
 
 log = logging.getLogger(__name__)

@@ -1,9 +1,9 @@
 """Refusing agents whose state cannot fit, before any of it is allocated."""
 
-from colme.node.algorithms.registry import find_algorithm
+from colme.estimate.registry import find_algorithm
 from colme.protocol.errors import InputError
-from colme.protocol.settings import Settings
 from colme.protocol.traits import Traits
+from colme.settings import Settings
 from colme.system.memory import GIB, machine_bytes
 
 # SQLite's limit on one value.

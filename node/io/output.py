@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
+from colme.node.core.series.carrying import Move
 from colme.node.core.view import RunView
 from colme.node.io.driver import Driver
-from colme.node.series.carrying import Move
 from colme.protocol import limits
 from colme.protocol.errors import InputError
 from colme.protocol.estimate import Estimate

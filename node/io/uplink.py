@@ -8,7 +8,6 @@ from time import monotonic
 
 import aiohttp
 
-from colme.config.options import NodeOptions
 from colme.net.channel import Channel
 from colme.net.client import RETRYABLE, describe, dial
 from colme.net.security import Security, TlsError
@@ -20,7 +19,8 @@ from colme.protocol.errors import ColmeError, RefusedError, UnfitError
 from colme.protocol.handshake import Refusal
 from colme.protocol.identity import NO_ADDRESS
 from colme.protocol.series import SERIES_FEATURE
-from colme.protocol.settings import Settings
+from colme.settings import Settings
+from colme.settings.process import NodeOptions
 from colme.system.backoff import backoff_seconds
 
 log = logging.getLogger(__name__)

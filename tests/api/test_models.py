@@ -93,7 +93,7 @@ def test_what_cannot_work_is_refused_by_name(settings, message):
 
 @pytest.mark.parametrize("model", ["mix-linear", "mix-logistic", "line"])
 def test_results_depend_on_neither_placement_nor_a_restart(model, tmp_path, monkeypatch):
-    monkeypatch.setattr("colme.node.algorithms.registry._registered", {})
+    monkeypatch.setattr("colme.estimate.registry._registered", {})
     colme.register_learner("line")(Line)
     rows = as_outcomes(linear_rows([[1, -1], [0, 2]] * 3, 10))
     frame_of(rows).to_csv(tmp_path / "rows.csv", index=False)

@@ -2,7 +2,7 @@ import pytest
 
 import colme
 from colme.keywords import Keywords
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
 
 
 def test_every_public_name_exists():

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 import colme
 from colme.cli.main import colme as root_command
-from colme.node.algorithms import registry
+from colme.estimate import registry
 from colme.results.comparison import gather
 from colme.results.findings import findings
 

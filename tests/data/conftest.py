@@ -1,7 +1,7 @@
 import pytest
 
 from colme.data.streams import load_streams
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
 
 
 @pytest.fixture

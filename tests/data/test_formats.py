@@ -14,7 +14,7 @@ import pytest
 
 from colme.data.streams import load_streams
 from colme.protocol.errors import InputError
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
 from support.streams import by_agent
 
 
@@ -190,7 +190,7 @@ def test_lines_are_counted_across_blocks(load, monkeypatch):
 
 def test_only_reading_a_table_imports_its_libraries():
     program = (
-        "import sys, colme.cli.node, colme.cli.run, colme.node.ingest.mqtt;"
+        "import sys, colme.cli.node, colme.cli.run, colme.node.io.ingest.mqtt;"
         "print({'pandas', 'pyarrow', 'python_calamine', 'openpyxl', 'chardet'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"

@@ -12,7 +12,7 @@ from colme.deploy.compose import ComposeOptions, place_agents, write_project
 from colme.deploy.container_name import claim_node, name_in
 from colme.deploy.credentials import Credentials
 from colme.deploy.prepare import prepare
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
 from support.images import OFFICIAL_IMAGE, ROOT
 
 READY_MADE = ComposeOptions(image="example/colme:1")

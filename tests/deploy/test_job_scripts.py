@@ -6,10 +6,10 @@ import pytest
 from click.testing import CliRunner
 
 from colme.cli.deploy import slurm as deploy_slurm
-from colme.config.loading import load_options
-from colme.config.options import LogOptions
 from colme.protocol.errors import InputError
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
+from colme.settings.loading import load_options
+from colme.settings.process import LogOptions
 
 
 @pytest.fixture

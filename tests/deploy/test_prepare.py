@@ -1,7 +1,7 @@
 import pytest
 
 from colme.deploy.prepare import allow_for_crowding, prepare
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from colme.coordinator.run.run import Run
 from colme.coordinator.store.database import Database
 from colme.deploy.prepare import prepare
 from colme.deploy.resuming import prepare_to_resume
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import pytest
 from colme.deploy.prepare import prepare
 from colme.deploy.remote.shares import nodes_per_host
 from colme.protocol.errors import InputError
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
 
 
 def share(agents, nodes, fixed, cores):

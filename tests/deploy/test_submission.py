@@ -10,7 +10,7 @@ from colme.deploy.prepare import prepare
 from colme.deploy.slurm.script import Request
 from colme.deploy.slurm.submission import Submission, reserve_folder
 from colme.protocol.errors import InputError
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
 
 SLURM = """
 import json, os, sys

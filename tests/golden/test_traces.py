@@ -10,7 +10,7 @@ from colme.coordinator.folder import collect_result
 from colme.coordinator.store.database import Database
 from colme.deploy.prepare import prepare
 from colme.protocol.records import EVENT_KINDS
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
 
 
 def make_job(settings):

@@ -9,11 +9,11 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from colme.config.options import StreamOptions
 from colme.net.address import Address
 from colme.net.security import Security
 from colme.net.server import Server
-from colme.node.ingest.mqtt import Subscription
+from colme.node.io.ingest.mqtt import Subscription
+from colme.settings.process import StreamOptions
 from support.asking import call
 
 

@@ -13,8 +13,8 @@ from colme.cli.plan import command
 from colme.planning import shape
 from colme.planning.plan import make_plan
 from colme.protocol.errors import InputError
-from colme.protocol.settings import Experiment
 from colme.results.findings import round_from_which
+from colme.settings import Experiment
 
 
 def plan_of(**settings):

@@ -7,7 +7,7 @@ import numpy as np
 
 import colme
 from colme.coordinator.folder import collect_result
-from colme.node.stats.sources import source_for
+from colme.node.core.sources import source_for
 from support.fault_schedules import DEADLOCK_AT, ROUNDS
 
 ROUNDING = 1e-9

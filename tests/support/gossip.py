@@ -3,10 +3,10 @@
 import numpy as np
 
 from colme.coordinator.experiment.graphs import random_regular
-from colme.node.algorithms.base import Setup, Summary
-from colme.node.algorithms.mix.algorithm import MixColme
-from colme.node.stats.blocks import Blocks
-from colme.protocol.settings import Settings
+from colme.estimate.algorithm import Setup, Summary
+from colme.estimate.blocks import Blocks
+from colme.estimate.mix.algorithm import MixColme
+from colme.settings import Settings
 
 
 class Fleet:

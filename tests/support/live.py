@@ -12,14 +12,14 @@ from time import monotonic
 import aiohttp
 import pytest
 
-from colme.config.options import NodeOptions, StreamOptions
 from colme.coordinator.service import Coordinator
 from colme.deploy.prepare import prepare
 from colme.net.address import Address
 from colme.net.security import Security
 from colme.node.runtime import Node
 from colme.protocol.errors import RefusedError
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
+from colme.settings.process import NodeOptions, StreamOptions
 
 PATIENCE_SECONDS = 30
 LIVE = {"live": True, "agents": 4, "interval": 0.02, "drift": False}

@@ -6,9 +6,9 @@ from dataclasses import replace
 import aiohttp
 import pytest
 
-from colme.config.options import NodeOptions
 from colme.net.security import Security
 from colme.node.runtime import Node
+from colme.settings.process import NodeOptions
 from support.asking import call
 from support.live import Client, Site, until
 from support.secured import TOKEN

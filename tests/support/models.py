@@ -5,8 +5,8 @@ import pandas
 
 import colme
 from colme.coordinator.experiment.graphs import random_regular
-from colme.node.algorithms.base import Setup, Summary
-from colme.protocol.settings import Settings
+from colme.estimate.algorithm import Setup, Summary
+from colme.settings import Settings
 
 
 class Fleet:

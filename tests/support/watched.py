@@ -9,13 +9,13 @@ import aiohttp
 from click.testing import CliRunner
 
 from colme.cli.main import colme
-from colme.config.options import NodeOptions
 from colme.coordinator.service import Coordinator
 from colme.deploy.prepare import prepare
 from colme.net.address import Address
 from colme.net.security import Security
 from colme.node.runtime import Node
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
+from colme.settings.process import NodeOptions
 
 PATIENCE_SECONDS = 120
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from colme.estimate import laplace
 from colme.node.core.boundary import (
     CoordinatorConnected,
     NewBatches,
@@ -17,14 +18,13 @@ from colme.node.core.boundary import (
 )
 from colme.node.core.core import Core
 from colme.node.io.state import State
-from colme.node.stats import laplace
 from colme.protocol.arrays import ID, to_column
 from colme.protocol.codec import encode
 from colme.protocol.control import Ack, Assignment, Network, NodeInfo, Report
 from colme.protocol.errors import ProtocolError
 from colme.protocol.peer import Frame, Hello, decode_peer_message
 from colme.protocol.records import DIRECTORY_ENTRY, agent_state, records, records_from
-from colme.protocol.settings import FEATURES
+from colme.settings import FEATURES
 from support.fleet import live_job
 
 PRIVATE = {"privacy": 1, "valid": "0:1"}

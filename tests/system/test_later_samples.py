@@ -48,7 +48,7 @@ def test_results_with_models(restore, cli, capsys, save):
 
 
 def test_results_with_a_learner(restore, monkeypatch):
-    monkeypatch.setattr("colme.node.algorithms.registry._registered", {})
+    monkeypatch.setattr("colme.estimate.registry._registered", {})
     colme.register_learner("line")(Line)
     learner = colme.learner_of(restore("learner") / "out", "a2")
     assert learner.slopes == pytest.approx([2, -1], abs=0.05)

@@ -37,7 +37,7 @@ def test_the_scikit_learn_example(tmp_path):
 
 
 def test_a_million_parameters_travel(monkeypatch):
-    monkeypatch.setattr("colme.node.algorithms.registry._registered", {})
+    monkeypatch.setattr("colme.estimate.registry._registered", {})
 
     @colme.register_learner("wide")
     class Wide(colme.Learner):

@@ -11,9 +11,9 @@ import pytest
 import colme
 from colme.cli.main import colme as root
 from colme.cli.options import load
-from colme.config.options import NodeOptions
 from colme.protocol.errors import InputError
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
+from colme.settings.process import NodeOptions
 from support.live import until
 from support.members import club
 from support.pairs import FEATURES, MEANS, assert_learnt, flags_for, settings_for, verdicts

@@ -168,9 +168,7 @@ class Reader(colme.Algorithm):
 
 
 def test_a_plugin_on_a_node_sees_the_flat_settings_and_a_step_of_two(release, tmp_path):
-    listing = (
-        "import json, colme.protocol.settings as s; print(json.dumps([*s.Settings.model_fields]))"
-    )
+    listing = "import json, colme.settings as s; print(json.dumps([*s.Settings.model_fields]))"
     (tmp_path / "names.json").write_text(release.run("-c", listing, cwd=tmp_path))
     line = f"-m colme run {SMALL} --plugin=reader.py --algorithm=reader --nodes=1 --shares=1,3"
     (tmp_path / "reader.py").write_text(READER)

@@ -8,7 +8,7 @@ import pydantic
 import pytest
 
 import colme
-from colme.node.algorithms.registry import BUILT_IN
+from colme.estimate.registry import BUILT_IN
 from colme.testing import check_algorithm
 
 

@@ -8,10 +8,10 @@ import click
 
 from colme.cli.help import subcommand
 from colme.cli.options import experiment_argument, flags_of, load, shared_security, start_logging
-from colme.config.options import SecurityOptions
 from colme.deploy.compose import COMPOSE_FILE, ComposeOptions, place_agents, write_project
 from colme.deploy.prepare import prepare
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
+from colme.settings.process import SecurityOptions
 
 DEFAULT_FOLDER = Path("colme-compose")
 

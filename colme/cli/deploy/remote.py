@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from colme.cli.options import F, flags_of, shared_security
-from colme.config.options import SecurityOptions
 from colme.deploy.credentials import Credentials
+from colme.settings.process import SecurityOptions
 
 
 def security_flags(command: F) -> F:

@@ -11,7 +11,6 @@ from colme.cli.deploy.remote import credentials_from, security_flags
 from colme.cli.help import subcommand
 from colme.cli.options import experiment_argument, flags_of, load, start_logging
 from colme.cli.progress import conclude, progress
-from colme.config.options import LogOptions, SecurityOptions
 from colme.coordinator.folder import LOG_FILE
 from colme.deploy.credentials import as_flags
 from colme.deploy.prepare import prepare
@@ -22,7 +21,8 @@ from colme.deploy.slurm.commands import require
 from colme.deploy.slurm.script import Request, write_job
 from colme.deploy.slurm.submission import Submission, reserve_folder
 from colme.protocol.errors import InputError
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
+from colme.settings.process import LogOptions, SecurityOptions
 from colme.system.resources import prepare_process
 
 log = logging.getLogger(__name__)

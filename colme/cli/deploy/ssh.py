@@ -10,12 +10,12 @@ from colme.cli.deploy.remote import credentials_from, security_flags
 from colme.cli.help import subcommand
 from colme.cli.options import experiment_argument, flags_of, load, start_logging
 from colme.cli.progress import conclude, progress
-from colme.config.options import LogOptions
 from colme.deploy.prepare import prepare
 from colme.deploy.ssh.hosts import read_hosts
 from colme.deploy.ssh.launcher import SshRun
 from colme.net.address import Address
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
+from colme.settings.process import LogOptions
 from colme.system.resources import prepare_process
 
 

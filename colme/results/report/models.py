@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.figure import Figure
 
-from colme.models.stored import Models
+from colme.estimate.models.stored import Models
 from colme.protocol.arrays import Floats
-from colme.protocol.settings.models import UNITS
 from colme.results.markup import Markup, image, table, tag
 from colme.results.report.style import GREY, PALETTE, render
 from colme.results.result import Result
+from colme.settings.models import UNITS
 from colme.system.wording import rounded
 
 COLUMNS = 4

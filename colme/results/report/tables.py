@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from colme.protocol.settings import Experiment
 from colme.results.comparison import (
     BOOKKEEPING,
     Series,
@@ -17,6 +16,7 @@ from colme.results.gain import times
 from colme.results.markup import UNKNOWN, Markup, joined, table, tag
 from colme.results.notebook import first_rows, main_columns
 from colme.results.result import Result
+from colme.settings import Experiment
 from colme.system.wording import counted, percent, rounded
 
 MOST_ROWS = 200

@@ -9,11 +9,11 @@ from pydantic import BaseModel, field_validator
 
 import colme
 from colme.cli.options import load
-from colme.config.experiment import experiment_text
-from colme.config.loading import load_options
 from colme.coordinator.experiment.options import fill_options
 from colme.deploy.prepare import prepare
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
+from colme.settings.files import experiment_text
+from colme.settings.loading import load_options
 from colme.sweep.grid import lay_out, load_sweep
 
 

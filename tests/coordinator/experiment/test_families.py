@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import colme
-from colme.config.experiment import load_experiment
 from colme.deploy.compose import ComposeOptions, write_project
 from colme.deploy.prepare import prepare
-from colme.protocol.settings import Experiment
-from colme.protocol.settings.graph import FAMILIES
 from colme.results.findings import graph_name
+from colme.settings import Experiment
+from colme.settings.files import load_experiment
+from colme.settings.graph import FAMILIES
 from colme.sweep.grid import fingerprint_of
 
 

@@ -7,7 +7,7 @@ import colme
 from colme.coordinator.explain.agent import explain_results
 from colme.deploy.prepare import prepare
 from colme.deploy.simulate import simulate
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
 from support.liars import liars_of, lie, named_in
 from support.models import features_of, frame_of, linear_rows
 

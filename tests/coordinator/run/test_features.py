@@ -13,7 +13,7 @@ from colme.deploy.prepare import prepare
 from colme.protocol import settings as wire
 from colme.protocol.control import Register
 from colme.protocol.errors import RefusedError
-from colme.protocol.settings import FEATURES, Experiment, Settings
+from colme.settings import FEATURES, Experiment, Settings
 
 
 @colme.register_algorithm("plain-plugin")

@@ -16,7 +16,7 @@ from colme.deploy.prepare import prepare
 from colme.node.core.boundary import NewSamples
 from colme.protocol.errors import InputError
 from colme.protocol.series import Series
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
 from support.fleet import Fleet as Gateways
 from support.virtual_cluster import Cluster
 from support.virtual_network import Network

@@ -6,7 +6,7 @@ from openapi_spec_validator import validate
 from colme.coordinator import service
 from colme.coordinator.web.openapi import description
 from colme.coordinator.web.routes import add_routes
-from colme.node.ingest.http import Receipt
+from colme.node.io.ingest.http import Receipt
 from colme.protocol.estimate import Estimate
 from support.watched import watched
 

@@ -27,7 +27,7 @@ from colme.node.core.core import Core
 from colme.protocol.control import Ack, Register
 from colme.protocol.errors import ColmeError
 from colme.protocol.peer import Frame, decode_peer_message
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
 
 LIVE = {"live": True, "agents": 2, "algorithm": "b-colme", "sigma": 10, "drift": False}
 

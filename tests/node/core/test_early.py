@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
+from colme.estimate.samples import Samples
 from colme.node.core.checkpoint import pack_checkpoint
 from colme.node.core.early import EarlySamples
-from colme.node.stats.samples import Samples
 from colme.protocol import limits
-from colme.protocol.settings import Settings
+from colme.settings import Settings
 
 GOOD = np.random.default_rng(0).normal(20, 1, 600)
 STREAM = np.insert(GOOD, [0, 300], [65535, -999])

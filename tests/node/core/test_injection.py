@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 import colme
-from colme.config.loading import load_options
 from colme.coordinator.folder import collect_result
 from colme.deploy.prepare import prepare
 from colme.protocol.errors import InputError
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
+from colme.settings.loading import load_options
 from support.commands import Commands
 from support.virtual_cluster import Cluster
 from support.virtual_network import Network

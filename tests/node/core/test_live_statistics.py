@@ -8,7 +8,7 @@ import pytest
 
 from colme.deploy.prepare import prepare
 from colme.node.core.boundary import NewSamples
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
 from support.virtual_cluster import Cluster
 from support.virtual_network import Network
 

@@ -3,7 +3,7 @@ import pytest
 import colme
 from colme.deploy.prepare import prepare
 from colme.protocol.errors import InputError
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
 
 
 @pytest.fixture(autouse=True)

@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 
 import colme
-from colme.node.algorithms import registry
-from colme.node.stats import laplace
-from colme.node.stats.releases import Releases
+from colme.estimate import laplace, registry
+from colme.estimate.releases import Releases
 from colme.protocol.control import Promise, Report, Reset
 from support.wiretap import PRIVATE
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import colme
-from colme.config.options import NodeOptions
 from colme.coordinator.run.run import Run
 from colme.coordinator.store.database import Database
 from colme.coordinator.store.snapshot import read_snapshot
@@ -24,7 +23,8 @@ from colme.node.runtime import Node
 from colme.protocol.control import Promise, Register, Reset
 from colme.protocol.errors import InputError, RefusedError, UnfitError
 from colme.protocol.series import Series
-from colme.protocol.settings import Experiment
+from colme.settings import Experiment
+from colme.settings.process import NodeOptions
 from support.live import until
 from support.virtual_cluster import TIMING
 from support.wiretap import PRIVATE, assignment_of

@@ -14,8 +14,8 @@ from support import conformance
 pytestmark = [pytest.mark.containers, pytest.mark.timeout(1500), pytest.mark.xdist_group("compose")]
 
 PLUGIN = """
-from colme.node.algorithms.c_colme import CColme
-from colme.node.algorithms.registry import register_algorithm
+from colme.estimate.paper.c_colme import CColme
+from colme.estimate.registry import register_algorithm
 
 @register_algorithm("mine")
 class Mine(CColme):

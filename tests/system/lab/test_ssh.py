@@ -25,8 +25,8 @@ UNDER_WAY = r"round [1-9]\d*/"
 
 PLUGIN = """
 import os
-from colme.node.algorithms.local import Local
-from colme.node.algorithms.registry import register_algorithm
+from colme.estimate.paper.local import Local
+from colme.estimate.registry import register_algorithm
 import colme
 print("colme comes from", os.path.dirname(colme.__file__), flush=True)
 register_algorithm("hermit")(type("Hermit", (Local,), {}))

@@ -7,10 +7,10 @@ import aiohttp
 import pytest
 
 import colme
-from colme.config.options import NodeOptions
 from colme.net.security import Security
 from colme.node.runtime import Node
 from colme.protocol import limits
+from colme.settings.process import NodeOptions
 from support.live import crash, until
 
 ODD = '<b>"ä", =1+1</b>'

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from colme.node.ingest import keys
+from colme.node.io.ingest import keys
 from colme.node.io.state import State
 from support.live import crash, kill, until
 

@@ -8,10 +8,10 @@ import psutil
 import pytest
 
 from colme import InputError
-from colme.config.options import NodeOptions
 from colme.net.security import Security
 from colme.node.io.output import LineWriter
 from colme.node.runtime import Node
+from colme.settings.process import NodeOptions
 from support.live import crash, until
 
 

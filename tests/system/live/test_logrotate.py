@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from colme.node.ingest.following import Follower
+from colme.node.io.ingest.following import Follower
 
 pytestmark = pytest.mark.system
 

@@ -87,7 +87,7 @@ async def test_a_run_for_means_does_not_drop_features_unasked(site):
 
 
 async def test_an_embedded_agent_with_a_learner(site, monkeypatch):
-    monkeypatch.setattr("colme.node.algorithms.registry._registered", {})
+    monkeypatch.setattr("colme.estimate.registry._registered", {})
     colme.register_learner("line")(Line)
     await site.start_coordinator(model="line", features=["a", "b"])
     x = RANDOM.normal(size=(30, 2))

@@ -1,1 +1,0 @@
-"""Reading settings from files, flags and keywords."""

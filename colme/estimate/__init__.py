@@ -1,0 +1,1 @@
+"""All the statistics: arrays in, arrays out, with no socket, disk or clock."""

@@ -1,0 +1,1 @@
+"""eb-colme: a prior over bins, learnt by gossip."""

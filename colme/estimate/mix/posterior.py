@@ -1,0 +1,124 @@
+"""Reading an agent's own mean off the prior, by Bayes' rule."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from colme.estimate.mix.gossip import MIN_LEAK
+from colme.estimate.mix.noise import Noise
+from colme.estimate.mix.prior import Place, bell
+from colme.estimate.mix.topics import MAX_EVIDENCE, MAX_TALLY, Census, Fleet, added, over
+from colme.estimate.mix.view import View, cautious_variance
+from colme.protocol.arrays import Bools, Floats
+
+# In standard errors.
+MAX_MOVE = 3.0
+# The share of agents that are taken to be unlike anybody, and the width of their Cauchy part.
+STRAY_SHARE = 0.002
+STRAY_WIDTH = 3.0
+# Fitting suspects an outlier sooner than estimating does.
+SUSPECT_SHARE = 0.01
+# A part is widened by the error of this many of its numbers.
+PART_NUMBERS = 2.0
+CAUTION = 5.0
+MAX_CAUTION = 4.5
+# The tally is noisy, so a move is faded only where it overshoots by more than this.
+SLACK = 1.3
+# Agents count in the tally by their squared error, but none by more than this.
+MAX_STAKE = 10.0
+# By Chebyshev's bound, no population has over 1% of its members this many deviations out.
+UNUSUAL_DEVIATIONS = 10.0
+
+
+class Reading(NamedTuple):
+    """The posterior, before any limit on the move."""
+
+    move: Floats
+    """From the own mean to the posterior mean."""
+    pull: Floats
+    """The prior's share of the posterior mean."""
+    between: Floats
+    """The variance from not knowing which part is the agent's."""
+    variance: Floats
+    evidence: Floats
+    ordinary: Floats
+    """The chance that the agent is no outlier from the whole."""
+
+
+class Decision(NamedTuple):
+    move: Floats
+    variance: Floats
+    """The expected squared error of the estimate."""
+    pull: Floats
+    unusual: Bools
+    tally: tuple[Floats, Floats, Floats]
+    """The agent's own evidence, benefit and cost, for the census."""
+
+
+def read(fleet: Fleet, noise: Noise, place: Place, view: View) -> Reading:
+    """Likelihoods are in units of the whole's density at its centre."""
+    own, residual, parts = noise.likely, place.whole_residual, fleet.parts
+    whole_total = view.whole_variance + own
+    whole_pull, score = own / whole_total, residual**2 / whole_total
+    whole_fit = bell(score)
+    stray_fit = np.sqrt(2 / np.pi) * STRAY_WIDTH / (STRAY_WIDTH**2 + score)
+
+    # Parts that have yet to merge show a negative variance. Keeping it undoes their spread.
+    scatter = np.maximum(parts.variance, 0) + noise.steady
+    totals = np.maximum(parts.variance, -noise.steady / 2) + own
+    totals += scatter * (PART_NUMBERS / view.kin)
+    fits = view.others * bell(place.residuals**2 / totals) * np.sqrt(whole_total / totals)
+    suspect = SUSPECT_SHARE * stray_fit
+    evidence = np.log(added(fits) + suspect) - np.log(whole_fit + suspect)
+
+    # Where the prior pulls hard a minority pays for the others' gain, so outlying parts weigh more.
+    outlying = CAUTION * whole_pull**2 / whole_total * (place.residuals - residual) ** 2
+    caution = np.exp(np.minimum(outlying / 2, np.log(MAX_CAUTION)))
+    beliefs = fits * caution * (view.mixed / added(view.others * caution))
+    whole_belief = (1 - view.mixed) * whole_fit
+    certainty = added(beliefs) + whole_belief + STRAY_SHARE * stray_fit
+    beliefs /= certainty
+    whole_belief /= certainty
+
+    pulls = own / totals
+    moves, whole_move = -pulls * place.residuals, -whole_pull * residual
+    pull = added(beliefs * pulls) + whole_belief * whole_pull
+    move = added(beliefs * moves) + whole_belief * whole_move
+    between = added(beliefs * moves**2) + whole_belief * whole_move**2 - move**2
+    widths = cautious_variance(parts.variance, scatter, view.kin)
+    least = own * added(beliefs * widths / (widths + own))
+    variance = np.maximum(own * (1 - pull) + between, least)
+    return Reading(move, pull, between, variance, evidence, whole_fit / (whole_fit + suspect))
+
+
+def decide(
+    reading: Reading, fleet: Fleet, noise: Noise, place: Place, view: View, leak: Floats
+) -> Decision:
+    """Cap the move, and make as much of it as the fleet's tally bears out."""
+    own = noise.likely
+    informed = noise.known & (fleet.whole.weight > 0)
+    distance = (place.whole_residual - view.usual_offset) ** 2 / (view.usual_variance + own)
+    unusual = informed & (distance > UNUSUAL_DEVIATIONS**2)
+    reach = MAX_MOVE * np.sqrt(noise.witnessed) * (informed & ~unusual)
+    capped = np.clip(reading.move, -reach, reach)
+
+    # By Stein's lemma, a move's benefit is how steeply it falls as the own mean rises.
+    slope = np.maximum(reading.pull * (1 - view.echo) - reading.between / own, -MAX_TALLY)
+    slope *= np.abs(reading.move) < reach
+    stake = np.minimum(own / noise.usual, MAX_STAKE)
+    tally = (
+        np.clip(reading.evidence, -MAX_EVIDENCE, MAX_EVIDENCE) * informed,
+        np.clip(stake * slope * (noise.unbiased / own), -MAX_TALLY, MAX_TALLY),
+        np.minimum(stake * (capped**2 / own), MAX_TALLY),
+    )
+    share = _justified(fleet.census, leak) * (reach > 0)
+    move = share * capped
+    variance = share * (reading.variance + (reading.move - move) ** 2) + (1 - share) * own
+    made = np.where(capped == reading.move, 1, over(reach, np.abs(reading.move)))
+    return Decision(move, variance, np.clip(reading.pull, 0, 1) * share * made, unusual, tally)
+
+
+def _justified(census: Census, leak: Floats) -> Floats:
+    """The multiple of the move with the least squared error; less while the prior is young."""
+    best = np.clip(over(SLACK * census.benefit, census.cost), 0, 1)
+    return best * (1 - leak) / (1 - MIN_LEAK)

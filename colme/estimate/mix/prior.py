@@ -1,0 +1,122 @@
+"""Fitting the prior: one normal for the whole fleet, and a mixture of parts, by EM as gossip."""
+
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from colme.estimate.mix.noise import Noise, Own, believed, fleet_variance, usual_noise
+from colme.estimate.mix.topics import (
+    MAX_WEIGHT,
+    PARTS,
+    Fleet,
+    Parts,
+    Whole,
+    added,
+    over,
+)
+from colme.protocol.arrays import Bools, Floats
+
+# One agent's residual counts up to so many deviations, and its square up to so many variances.
+MAX_RESIDUAL = 4.0
+MAX_EXCESS = 10.0
+TREND_SIGNIFICANCE = 2.0
+# An outlier keeps this weight in the whole, so that the fit can follow a fleet that has moved.
+OUTLIER_WEIGHT = 0.02
+# Every part keeps this share of every agent, so that one which nobody needs comes back.
+TRACE = 1e-4
+# In the parts' deviations.
+NUDGE = 0.35
+# Under 1, this power on the weights keeps a small part alive until a class needs it.
+EVENING = 0.75
+ORDER = np.array([[NormalDist().inv_cdf((part + 0.5) / PARTS)] for part in range(PARTS)])
+
+
+class Place(NamedTuple):
+    """Where an agent stands in the prior."""
+
+    trend: Floats
+    """What its count adds to every centre."""
+    whole_residual: Floats
+    residuals: Floats
+    weights: Floats
+    """The parts' weights, which add up to 1."""
+    shares: Floats
+    """Its share in each part."""
+
+
+def place_of(own: Own, noise: Noise, fleet: Fleet, witnesses: Floats) -> Place:
+    trend = _trend(own, noise, fleet.whole, witnesses)
+    parts = fleet.parts
+    residuals = own.mean - trend - parts.centre
+    weights = parts.weight + 1e-12
+    weights /= added(weights)
+    # Parts share agents out as if equally wide, or a wide one would keep two classes for good.
+    totals = np.maximum(parts.variance + noise.steady, noise.steady / 2)
+    width = np.maximum(1 / added(weights / totals) - noise.steady, 0)
+    # Parts that coincide never split by themselves, so each is nudged its own way.
+    misfit = (residuals - ORDER * (NUDGE * np.sqrt(width))) ** 2 / (width + noise.likely)
+    shares = weights**EVENING * bell(misfit - misfit.min(axis=0))
+    shares /= added(shares)
+    return Place(trend, own.mean - trend - fleet.whole.centre, residuals, weights, shares)
+
+
+def _trend(own: Own, noise: Noise, whole: Whole, witnesses: Floats) -> Floats:
+    """Agents with many samples may differ from those with few."""
+    spread = np.maximum(whole.log_count_variance, 1e-6)
+    slope = whole.covariance / spread
+    total = np.maximum(whole.variance, 0) + noise.usual
+    score = np.minimum(np.abs(slope) * np.sqrt(spread * witnesses * whole.weight / total), 1e6)
+    reach = MAX_RESIDUAL * np.sqrt(spread) * (own.samples > 0)
+    offset = np.clip(np.log(np.maximum(own.samples, 1)) - whole.log_count, -reach, reach)
+    trend: Floats = slope * believed(score**2, TREND_SIGNIFICANCE) * offset
+    return trend
+
+
+def bell(squared_score: Floats) -> Floats:
+    """exp(−z²/2), kept clear of underflow."""
+    return np.exp(-0.5 * np.minimum(squared_score, 400))
+
+
+def prior_statistics(
+    own: Own, noise: Noise, fleet: Fleet, place: Place, voice: Bools, ordinary: Floats
+) -> tuple[Whole, Parts]:
+    """`voice` says who takes part, and `ordinary` how likely each is to be no outlier."""
+    whole, parts = fleet.whole, fleet.parts
+    variance = np.maximum(whole.variance, 0)
+    weight = _precision(variance, noise) * np.maximum(ordinary, OUTLIER_WEIGHT)
+    usual = np.where(fleet_variance(fleet) > 0, usual_noise(fleet), noise.usual)
+    residual, excess = _bounded(place.whole_residual, variance, noise, usual, weight)
+    log_count = np.log(np.maximum(own.samples, 1))
+    offset = (log_count - whole.log_count) * (whole.weight > 0)
+    own_whole = Whole(
+        voice * weight,
+        # With its trend, or a wrong centre and a false trend could uphold each other for good.
+        whole.centre + residual + place.trend,
+        excess,
+        log_count,
+        offset**2,
+        offset * (residual + place.trend),
+    )
+    variances = np.maximum(parts.variance, 0)
+    weights = _precision(added(place.weights * variances), noise) * (place.shares + TRACE)
+    residuals, excesses = _bounded(place.residuals, variances, noise, usual, weights)
+    return own_whole, Parts(weights * (voice & noise.known), parts.centre + residuals, excesses)
+
+
+def _precision(variance: Floats, noise: Noise) -> Floats:
+    """Over that of a usual agent."""
+    return np.minimum(over(variance + noise.usual, variance + noise.steady), MAX_WEIGHT)
+
+
+def _bounded(
+    residual: Floats, variance: Floats, noise: Noise, usual: Floats, weight: Floats
+) -> tuple[Floats, Floats]:
+    """A residual, and its square net of noise. With no scale at all, nothing bounds them."""
+    # Neighbours would clip a loud agent that said more, and take it for a liar.
+    total = np.minimum(variance + noise.likely, over(2 * (variance + usual), weight))
+    if not noise.known.all():
+        total = np.where(noise.known | (variance > 0), total, np.inf)
+    reach, most = MAX_RESIDUAL * np.sqrt(total), MAX_EXCESS * total
+    excess = residual**2 - noise.unbiased
+    return np.clip(residual, -reach, reach), np.clip(excess, -most, most)

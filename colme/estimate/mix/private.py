@@ -1,0 +1,99 @@
+"""mix-colme under --privacy: the prior is learnt from noisy means, and read with exact ones."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from colme.estimate.mix.gossip import MIN_LEAK, Audience
+from colme.estimate.mix.noise import FLEET_SIGNIFICANCE, Own, believed, noise_of, usual_noise
+from colme.estimate.mix.outcome import Outcome
+from colme.estimate.mix.posterior import decide, read
+from colme.estimate.mix.prior import place_of
+from colme.estimate.mix.topics import TINY, Fleet, over, pack, unpack
+from colme.estimate.mix.view import cautious_variance, view_of
+from colme.estimate.screening.rule import ValidRange
+from colme.protocol.arrays import Floats
+from colme.settings import Settings
+
+# The log likelihood that the parts gain over one normal by fitting the tails of Laplace noise.
+LAPLACE_GAIN = (np.log(np.pi) - 1) / 2
+
+
+def abstain(own: Fleet) -> None:
+    """A fleet that expects exact means would be misled by a noisy one, so it only passes on."""
+    for topic in own:
+        topic.weight[:] = 0
+
+
+class Variance(NamedTuple):
+    """Of an agent's samples."""
+
+    likely: Floats
+    shown: Floats
+    """As much of it as there is evidence for. It limits the move."""
+    freedom: Floats
+
+
+def read_exactly(own: Own, heard: Fleet, audience: Audience, settings: Settings) -> Outcome:
+    """The fleet's noise says how far to trust the prior, and the agent's own how far to move."""
+    rows = len(own.mean)
+    fleet = unpack(pack(heard, rows))
+    whole, parts, theirs = fleet.whole, fleet.parts, usual_noise(fleet)
+    fleet.census.evidence[:] -= LAPLACE_GAIN * theirs / (np.maximum(whole.variance, 0) + theirs)
+    variance = Variance(own.variance, own.variance, np.full(rows, np.inf))
+    if not own.sigma_known:
+        variance = _variance(own, fleet, audience, ValidRange(settings.valid or ":"))
+        # The fleet took only privacy's noise off its spread. For the rest, go by the own.
+        sampling = variance.shown / np.maximum(np.exp(whole.log_count), own.samples)
+        whole.variance[:] -= sampling
+        parts.variance[:] -= sampling
+        theirs += sampling
+    own = own._replace(variance=variance.likely, sigma_known=True)
+    noise = noise_of(own, fleet, audience.witnesses)
+    noise = noise._replace(
+        steady=theirs,
+        usual=theirs,
+        witnessed=noise.witnessed * over(variance.shown, variance.likely) + TINY,
+        freedom=variance.freedom,
+        stuck=np.zeros(rows, bool),
+    )
+    place = place_of(own, noise, fleet, audience.witnesses)
+    view = view_of(fleet, noise, place, audience, sigma_known=True)
+    # A width that is lost in the fleet's noise may still be large beside the own.
+    parts.variance[:] = cautious_variance(
+        parts.variance, np.maximum(parts.variance, 0) + theirs, view.kin
+    )
+    noise = noise._replace(steady=noise.likely)
+    # That margin is large while the prior is young, so the move need not be faded for it too.
+    leak = np.full(rows, MIN_LEAK)
+    decision = decide(read(fleet, noise, place, view), fleet, noise, place, view, leak)
+    return Outcome(own, fleet, noise, view, decision)
+
+
+def _variance(own: Own, fleet: Fleet, audience: Audience, valid: ValidRange) -> Variance:
+    """With no variance of the fleet's to lean on, the range and the fleet's centre stand in.
+
+    A mean leaves room for a variance of (mean − low)(high − mean), and 0s and 1s use all of it.
+    So the agent measures the share that it uses, and takes the room at a first guess of its mean.
+    """
+    low, high = (np.resize(end, len(own.mean)) for end in (valid.low, valid.high))
+    count, whole = np.maximum(own.samples, 1), fleet.whole
+
+    def room_at(mean: Floats) -> Floats:
+        room: Floats = np.maximum((mean - low) * (high - mean), 0)
+        return room
+
+    room = room_at(own.mean)
+    used = np.where(room > 0, np.minimum(over(own.variance * (count - 1) / count, room), 1), 1)
+    spread = np.maximum(whole.variance, 0)
+    total, witnesses = spread + usual_noise(fleet), audience.witnesses
+    gap = whole.centre.clip(low, high) - own.mean
+    gap *= believed(gap**2 * witnesses * whole.weight / total, FLEET_SIGNIFICANCE)
+    pull = over(used * room_at(whole.centre) / count, spread + total / np.sqrt(4 * witnesses))
+    # A mean that chance took near an end also looks precise, so the guess leans hard on the fleet.
+    shown = used * room_at(own.mean + gap * np.minimum(2 * pull, 1))
+    # By the rule of succession, equal samples may be followed by one from the far end.
+    equal = own.variance == 0
+    likely = np.maximum(shown, equal * (high - low) ** 2 / (count + 3))
+    freedom = np.where(equal, np.inf, count - 1) / np.maximum(1 - used, 1e-9) ** 2
+    return Variance(likely, shown, freedom)

@@ -1,0 +1,259 @@
+"""Agents' sums of rows, and their fits under the prior that they last heard."""
+
+from abc import abstractmethod
+from dataclasses import replace
+from functools import cached_property
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from colme.estimate.algebra import dot, over, upper
+from colme.estimate.models.base import Model
+from colme.estimate.models.drift import ModelDrift
+from colme.estimate.models.fitted import fit_record, predictions_of, standardised
+from colme.estimate.models.message import Message
+from colme.estimate.models.posterior import (
+    UNUSUAL,
+    Evidence,
+    Parts,
+    Posterior,
+    Prior,
+    alone_of,
+    parts_of,
+)
+from colme.estimate.models.prior import first_prior
+from colme.protocol import randomness
+from colme.protocol.arrays import Array, Bools, Floats, Ints
+from colme.protocol.randomness import Purpose
+
+Rows = Ints | slice
+EVERYONE = slice(None)
+# Below this share of the mean, a deviation is rounding.
+RESOLUTION = 1e-14
+# Between rounds an agent fits again whenever its rows have grown by this share.
+GROWTH = 0.25
+NOISE_ROWS = 8.0
+"""The fleet's noise counts for this many of an agent's own rows."""
+FIRST_NOISE = 0.5
+LEAST_NOISE = 1e-10
+
+
+class Fit(NamedTuple):
+    prior: Prior
+    parts: Parts
+    posterior: Posterior
+    local: Floats
+    misfit: Floats
+    freedom: Floats
+
+
+class Fitting(Model):
+    """`sums` are those of v·vᵀ, where v is 1 and then the terms and the value, less `origin`."""
+
+    is_logistic: ClassVar[bool]
+    effect: ClassVar[float]
+    """The variance, in standard units, that all terms together are expected to explain."""
+    most_at_once: ClassVar[int] = 4096
+
+    @cached_property
+    def width(self) -> int:
+        return 1 + len(self.design.terms)
+
+    @cached_property
+    def message(self) -> Message:
+        return Message(self.width, self.options.parts)
+
+    @cached_property
+    def vague(self) -> Floats:
+        """The coefficients' variances when nothing is known."""
+        each = self.effect / max(self.width - 1, 1)
+        return np.array([10 * self.effect] + [each] * (self.width - 1))
+
+    @cached_property
+    def directions(self) -> Floats:
+        keys = np.arange(self.options.parts)[:, None], np.arange(self.width)
+        drawn = randomness.normal(randomness.hashes(self.setup.settings.seed, Purpose.MEAN, *keys))
+        centred: Floats = drawn - drawn.mean(axis=0)
+        return centred
+
+    @cached_property
+    def _drift(self) -> ModelDrift | None:
+        return ModelDrift(self.design) if self.setup.settings.drift else None
+
+    def initial_state(self) -> dict[str, Array]:
+        hosted, width = len(self.setup.ids), self.width
+        shapes: dict[str, tuple[int, ...]] = {
+            "census": (self.message.census.width,),
+            "fleet": (self.message.fleet.width,),
+            "sums": (width + 1, width + 1),
+            "scores": (2,),
+            **dict.fromkeys(("origin", "centre", "scale", "pooled", "local"), (width,)),
+            **dict.fromkeys(("counted", "fitted", "witnesses", "noise"), ()),
+        }
+        state = {name: np.zeros((hosted, *shape)) for name, shape in shapes.items()}
+        state["usual_noise"] = np.full(hosted, FIRST_NOISE)
+        state |= first_prior(hosted, self.directions, self.vague)._asdict()
+        return state | (self._drift.initial_state(hosted) if self._drift else {})
+
+    @property
+    def count(self) -> Floats:
+        return self.state["sums"][:, 0, 0]
+
+    def drop(self, agents: Ints) -> None:
+        """What they heard of the fleet still holds."""
+        for name in ("sums", "fitted", "noise"):
+            self.state[name][agents] = 0
+        if self._drift:
+            self._drift.forget(self.state, agents)
+
+    def learn(self, agents: Ints, rows: Floats) -> Bools:
+        return self._take(agents, rows[:, None]) >= 0
+
+    def learn_batch(self, agent: int, rows: Floats) -> int | None:
+        agents, done, since = np.array([agent]), 0, None
+        while done < len(rows):
+            fitted = self.state["fitted"][agent]
+            room = int(np.clip(fitted * (1 + GROWTH) - self.count[agent], 1, self.most_at_once))
+            (alarm,) = self._take(agents, rows[None, done : done + room])
+            since = since if alarm < 0 else done + int(alarm)
+            done += room
+            if self.count[agent] + 1 > self.state["fitted"][agent] * (1 + GROWTH) or room > 16:
+                if not self.state["census"][agent, 0]:
+                    self.set_scale(agents, *self.moments(agents))
+                self.refit(agents)
+        return since
+
+    def _take(self, agents: Ints, rows: Floats) -> Ints:
+        """Score rows of shape (agents, n, width), and add them. Gives each one's alarm, or -1."""
+        state, values = self.state, rows[..., 0]
+        terms = self.design.expand(rows.reshape(-1, rows.shape[2])[:, 1:])
+        terms = terms.reshape(*values.shape, self.width - 1)
+        centre, scale = state["centre"][agents, None], state["scale"][agents, None]
+        x = standardised(terms, centre, scale)
+        guesses = np.stack([dot(x, state[name][agents, None]) for name in ("pooled", "local")])
+        guesses = guesses * scale[..., -1] + centre[..., -1]
+        residuals = values - self.expected(guesses)
+        # With fewer rows than this, going alone is no rival worth scoring.
+        pooled, alone = np.square(residuals).sum(axis=2) * (state["fitted"][agents] > 1)
+        state["scores"][agents] += np.column_stack((alone - pooled, alone))
+        alarms = np.full(len(agents), -1)
+        if self._drift:
+            usual = self.moments(agents)[0][:, -1:]
+            lift = values - residuals[1] - usual
+            alarms = self._drift.observe(state, agents, rows[..., -1], residuals[1], lift)
+        cells = np.concatenate((terms, values[..., None]), axis=2)
+        if (calm := alarms < 0).any():
+            self._add(agents[calm], cells[calm], guesses[:, calm])
+        for place in np.flatnonzero(~calm):
+            one, since = slice(place, place + 1), slice(alarms[place], None)
+            self.drop(agents[one])
+            self._add(agents[one], cells[one, since], guesses[:, one, since])
+        return alarms
+
+    def _add(self, agents: Ints, cells: Floats, guesses: Floats) -> None:
+        new = self.count[agents] == 0
+        self.state["origin"][agents[new]] = cells[new, 0]
+        vectors = with_one(cells - self.state["origin"][agents, None])
+        self.state["sums"][agents] += vectors.swapaxes(1, 2) @ vectors
+
+    def moments(self, rows: Rows) -> tuple[Floats, Floats]:
+        """The means and variances of the agents' own terms and values."""
+        sums = self.state["sums"][rows]
+        count = np.maximum(sums[:, :1, 0], 1)
+        shift = sums[:, 0, 1:] / count
+        variance = np.diagonal(sums, axis1=1, axis2=2)[:, 1:] / count - shift**2
+        return self.state["origin"][rows] + shift, np.maximum(variance, 0)
+
+    def set_scale(self, rows: Rows, centre: Floats, variance: Floats) -> None:
+        scale = np.sqrt(np.maximum(variance, np.append(self.design.least_variance, 0)))
+        self.state["centre"][rows] = centre
+        self.state["scale"][rows] = scale * (scale > RESOLUTION * np.abs(centre))
+
+    def in_standard_units(self, rows: Rows, sums: Floats, origin: Floats) -> Floats:
+        per_unit = over(1.0, self.state["scale"][rows])
+        shift = np.zeros(sums.shape[:2])
+        shift[:, 1:] = (origin - self.state["centre"][rows]) * per_unit
+        stretch = with_one(per_unit)
+        half = sums * stretch[:, :, None] + shift[:, :, None] * sums[:, :1]
+        whole: Floats = half * stretch[:, None] + shift[:, None] * half[:, :, :1]
+        return whole
+
+    @abstractmethod
+    def expected(self, guesses: Floats) -> Floats:
+        """The value that a sum of terms predicts."""
+
+    @abstractmethod
+    def fit(self, rows: Rows) -> Fit: ...
+
+    def prior(self, rows: Rows) -> Prior:
+        return Prior(*(self.state[name][rows] for name in Prior._fields))
+
+    def posterior(
+        self, rows: Rows, evidence: Evidence, variances: Floats
+    ) -> tuple[Prior, Parts, Posterior]:
+        prior = self.prior(rows)
+        parts = parts_of(evidence, prior)
+        unusual = np.where(self.state["census"][rows, 0] > 0, UNUSUAL, 1.0)
+        unusual *= self.count[rows] > 0
+        return prior, parts, Posterior(prior, parts, alone_of(evidence, variances), unusual)
+
+    def refit(self, rows: Rows) -> Fit:
+        fit, state = self.fit(rows), self.state
+        state["pooled"][rows], state["local"][rows] = fit.posterior.coefficients, fit.local
+        state["fitted"][rows] = self.count[rows]
+        return fit
+
+    def noise(self, rows: Rows, misfit: Floats, freedom: Floats) -> Floats:
+        leaning = NOISE_ROWS * np.where(self.state["census"][rows, 0] > 0, 1, 0.1)
+        noise: Floats = (leaning * self.state["usual_noise"][rows] + misfit) / (leaning + freedom)
+        return np.maximum(noise, LEAST_NOISE)
+
+    def fits(self, rows: Rows) -> Array:
+        """As `fit_record`s, with every row so far."""
+        fit, state = self.fit(rows), self.state
+        told = state["census"][rows, 0] > 0
+        # Rows need a scale, which comes from the fleet or with the first fit.
+        has_rows = (self.count[rows] > 0) & (told | (state["fitted"][rows] > 0))
+        table = np.zeros(len(has_rows), fit_record(self.width))
+        table["centre"], table["scale"] = state["centre"][rows], state["scale"][rows]
+        table["pooled"] = np.where((has_rows | told)[:, None], fit.posterior.coefficients, np.nan)
+        table["local"] = np.where(has_rows[:, None], fit.local, np.nan)
+        table["covariance"] = upper(fit.posterior.covariance())
+        table["noise"] = self.noise(rows, fit.misfit, fit.freedom)
+        table["freedom"] = fit.freedom + NOISE_ROWS * told
+        table["witnesses"] = state["witnesses"][rows].round(6) * told
+        table["agent"] = self.setup.ids[rows]
+        return table
+
+    def stranger(self) -> Array:
+        """The fleet's model, as the agent that has heard most knows it."""
+        state = self.state
+        best = int(np.argmax(state["witnesses"].round(6) * (state["census"][:, 0] > 0)))
+        if not state["census"][best, 0] and self.count.any():
+            table = self.fits(np.array([np.argmax(self.count > 0)]))
+        else:
+            newcomer = type(self)(replace(self.setup, ids=self.setup.ids[[best]]))
+            for name in ("census", "centre", "scale", "usual_noise", "witnesses", *Prior._fields):
+                newcomer.state[name][0] = state[name][best]
+            table = newcomer.fits(EVERYONE)
+        table["local"] = np.nan
+        return table
+
+    def predict(self, agents: Ints, rows: Floats) -> dict[str, Floats]:
+        asked, whose = np.unique(agents, return_inverse=True)
+        fits = [self.stranger()] * int((asked < 0).sum())
+        fits += [self.fits(asked[asked >= 0])] if (asked >= 0).any() else []
+        return predictions_of(
+            np.concatenate(fits),
+            whose,
+            self.design.expand(rows),
+            self.setup.settings.level,
+            is_logistic=self.is_logistic,
+        )
+
+    def records(self, *, final: bool) -> dict[str, Array]:
+        return {"fits": self.fits(EVERYONE), "fleet": self.stranger()}
+
+
+def with_one(cells: Floats) -> Floats:
+    return np.concatenate((np.ones((*cells.shape[:-1], 1)), cells), axis=-1)

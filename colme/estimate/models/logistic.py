@@ -1,0 +1,114 @@
+"""Logistic regression: a Newton step a round, on an agent's latest rows and sums of the older."""
+
+import numpy as np
+
+from colme.estimate.algebra import dot, logistic, over
+from colme.estimate.models.fitted import standardised
+from colme.estimate.models.fitting import EVERYONE, Fit, Rows, with_one
+from colme.estimate.models.posterior import Evidence, alone_of
+from colme.estimate.models.regression import Regression
+from colme.protocol.arrays import Array, Floats, Ints
+
+STORED_ROWS = 128
+# Newton's method overshoots on rows that it gets badly wrong, unless its steps are bounded.
+MAX_LOGIT_STEP = 1.5
+MAX_LOGIT = 9.0
+BLOCK_AGENTS = 32
+
+
+class Logistic(Regression):
+    """A row's likelihood is taken as normal around its logit: one pooled, and one for going alone.
+
+    `store` has a 1 and the terms less `origin`, or zeros for no row. A row that leaves it goes
+    into `folded` as that normal, around its last pooled logit.
+    """
+
+    is_logistic = True
+    effect = 4.0
+    most_at_once = STORED_ROWS // 4
+
+    def initial_state(self) -> dict[str, Array]:
+        hosted = len(self.setup.ids)
+        return super().initial_state() | {
+            "store": np.zeros((hosted, STORED_ROWS, self.width)),
+            "outcomes": np.zeros((hosted, STORED_ROWS)),
+            "logits": np.zeros((hosted, 2, STORED_ROWS)),
+            "folded": np.zeros((hosted, self.width + 1, self.width + 1)),
+        }
+
+    def expected(self, guesses: Floats) -> Floats:
+        return logistic(guesses)
+
+    def mean_of(self, coefficients: Floats, x: Floats) -> Floats:
+        """The mean probability over the stored rows."""
+        is_row = self.state["store"][..., 0]
+        total = dot(logistic(self._logits(EVERYONE, coefficients[:, None])[:, 0]), is_row)
+        rows = np.minimum(self.count, STORED_ROWS)
+        return np.where(rows > 0, over(total, rows), logistic(coefficients[:, 0]))
+
+    def set_scale(self, rows: Rows, centre: Floats, variance: Floats) -> None:
+        """Logits need no scale."""
+        super().set_scale(rows, centre, variance)
+        self.state["centre"][rows, -1], self.state["scale"][rows, -1] = 0, 1
+
+    def drop(self, agents: Ints) -> None:
+        super().drop(agents)
+        self.state["folded"][agents] = self.state["store"][agents] = 0
+
+    def _add(self, agents: Ints, cells: Floats, guesses: Floats) -> None:
+        state, owners = self.state, agents[:, None]
+        slots = (self.count[owners].astype(np.int64) + np.arange(cells.shape[1])) % STORED_ROWS
+        super()._add(agents, cells, guesses)
+        x, outcomes = (state[name][owners, slots] for name in ("store", "outcomes"))
+        state["folded"][agents] += _sums(x, outcomes, state["logits"][owners, 0, slots])
+        state["store"][owners, slots] = with_one((cells - state["origin"][owners])[..., :-1])
+        state["outcomes"][owners, slots] = cells[..., -1]
+        for which, logits in enumerate(guesses):
+            state["logits"][owners, which, slots] = logits.clip(-2, 2)
+
+    def _logits(self, rows: Rows, coefficients: Floats) -> Floats:
+        """Of the stored rows, by each of an agent's sets of coefficients."""
+        state = self.state
+        scale = state["scale"][rows]
+        first = standardised(state["origin"][rows, :-1], state["centre"][rows], scale)
+        slopes = coefficients[..., 1:] * over(1.0, scale[:, None, :-1])
+        raw = np.concatenate((dot(coefficients, first[:, None])[..., None], slopes), axis=2)
+        logits: Floats = raw @ state["store"][rows].swapaxes(1, 2)
+        return logits
+
+    def _evidence(self, rows: Rows, which: int) -> Evidence:
+        state = self.state
+        stored = state["store"][rows], state["outcomes"][rows], state["logits"][rows, which]
+        sums = state["folded"][rows].copy()
+        for start in range(0, len(sums), BLOCK_AGENTS):
+            block = slice(start, start + BLOCK_AGENTS)
+            sums[block] += _sums(*(part[block] for part in stored))
+        origin = state["origin"][rows] * np.append(np.ones(self.width - 1), 0)
+        sums = self.in_standard_units(rows, sums, origin)
+        return Evidence(sums[:, :-1, :-1], sums[:, :-1, -1])
+
+    def fit(self, rows: Rows) -> Fit:
+        nothing = np.zeros(len(self.count[rows]))
+        variances = np.tile(self.vague, (len(nothing), 1))
+        variances[:, 0] = self.effect
+        local = alone_of(self._evidence(rows, 1), variances).coefficients
+        pooled = self.posterior(rows, self._evidence(rows, 0), variances)
+        return Fit(*pooled, local, nothing, nothing)
+
+    def refit(self, rows: Rows) -> Fit:
+        fit, logits = super().refit(rows), self.state["logits"][rows]
+        both = np.stack((fit.posterior.coefficients, fit.local), axis=1)
+        steps = self._logits(rows, both).clip(-MAX_LOGIT, MAX_LOGIT) - logits
+        self.state["logits"][rows] = logits + steps.clip(-MAX_LOGIT_STEP, MAX_LOGIT_STEP)
+        return fit
+
+
+def _sums(x: Floats, outcomes: Floats, logits: Floats) -> Floats:
+    """Those of the weighted least squares that Newton's method solves, less the squared target."""
+    chance, width = logistic(logits), x.shape[2]
+    weights = chance * (1 - chance)
+    sums = np.zeros((len(x), width + 1, width + 1))
+    sums[:, :-1, :-1] = (x * weights[..., None]).swapaxes(1, 2) @ x
+    pull = (weights * logits + outcomes - chance)[:, None] @ x
+    sums[:, -1, :-1] = sums[:, :-1, -1] = pull[:, 0]
+    return sums

@@ -1,0 +1,119 @@
+"""A regression's message: a census for the scale, and the fleet's means in that scale."""
+
+import numpy as np
+
+from colme.estimate.algebra import dot, over, symmetric, upper
+from colme.estimate.algorithm import Field, Inbox
+from colme.estimate.mix.median import link_groups, outvoted
+from colme.estimate.mix.topics import added
+from colme.estimate.models.combining import (
+    BLOCK_VALUES,
+    Census,
+    combine_census,
+    leak_of,
+    robust_mean,
+)
+from colme.estimate.models.prior import Fleet
+from colme.protocol import limits
+from colme.protocol.arrays import Bools, Floats, Ints
+
+MAX_AGE = 100.0
+MAX_STANDARD = 1e15
+MAX_SLOPE = 1e100
+REACH = 0.5
+"""A centre this near the median, in the value's deviations for each unit of leak, counts fully."""
+
+
+class Message:
+    """The fleet's row has the noise's two sums, then the fields of `Fleet`.
+
+    A centre is sent in the user's units, as its value at the sender's mean and its slopes.
+    """
+
+    def __init__(self, width: int, parts: int) -> None:
+        self._width, self._parts = width, parts
+        triangle = width * (width + 1) // 2
+        sizes = [2, parts, parts * width, triangle, triangle]
+        self._ends = np.cumsum(sizes)[:-1]
+        mean, variance = limits.MAX_MEAN, (2 * limits.MAX_MEAN) ** 2
+        self.census = Field(
+            "census",
+            2 + 3 * width,
+            [0, 0] + [-mean] * width + [0] * 2 * width,
+            [1, MAX_AGE] + [mean] * width + [variance] * 2 * width,
+            counts=[0],
+        )
+        low = np.repeat([0, 0, -MAX_SLOPE, -MAX_STANDARD, -MAX_STANDARD], sizes)
+        high = np.repeat([MAX_STANDARD, 1, MAX_SLOPE, MAX_STANDARD, MAX_STANDARD], sizes)
+        weights = range(1, 2 + parts)
+        self.fleet = Field("fleet", sum(sizes), low.tolist(), high.tolist(), counts=weights)
+
+    def _split(self, rows: Floats) -> list[Floats]:
+        noise, weights, centres, *matrices = np.split(rows, self._ends, axis=-1)
+        return [
+            noise,
+            weights,
+            centres.reshape(*rows.shape[:-1], self._parts, self._width),
+            *matrices,
+        ]
+
+    def combine(self, inbox: Inbox, census: Floats, fleet: Floats) -> Ints:
+        """Overwrite the packed rows of agents that hear of any. Gives the suspect links."""
+        suspects = [np.zeros(0, np.int64)]
+        censuses, fleets = inbox.received("census"), inbox.received("fleet")
+        for agents, links in link_groups(inbox, BLOCK_VALUES // self.fleet.width):
+            sent = censuses[links]
+            heard, weights = combine_census(sent)
+            means, false = self._mean(fleets[links], Census.of(sent), Census.of(heard), weights)
+            told = heard[:, 0] > 0
+            census[agents[told]], fleet[agents[told]] = heard[told], means[told]
+            suspects.append(outvoted(links, false))
+        return np.concatenate(suspects)
+
+    def _mean(
+        self, rows: Floats, sent: Census, heard: Census, weights: Floats
+    ) -> tuple[Floats, Bools]:
+        noise, shares, centres, *matrices = self._split(rows)
+        leak = leak_of(heard.age)
+        centres[..., 0] += dot(centres[..., 1:], (heard.mean - sent.mean)[..., None, :-1])
+        units = np.sqrt(np.roll(heard.working_variance, 1, axis=1))[:, None]
+        value_scale, units[..., 0] = units[..., 0].copy(), 1
+        # A constant has no scale, so nothing that is said of its slope can be checked.
+        units = np.where(units > 0, units, np.where(value_scale > 0, value_scale, 1)[..., None])
+        standard = (centres * units).clip(-MAX_SLOPE, MAX_SLOPE)
+        shares = over(shares, shares.sum(axis=-1, keepdims=True))
+        held = weights[..., None] * (shares + 1e-3).clip(max=4 * added(shares) / len(rows) + 1e-3)
+        centres, strays = robust_mean(standard, held, REACH * leak[:, None] * value_scale)
+        noise, _ = robust_mean(noise, weights, 0 * leak)
+        shares, _ = robust_mean(shares, weights, leak)
+        information, _ = robust_mean(matrices[0], weights, 0 * leak)
+        scatter, _ = robust_mean(matrices[1], weights, 0 * leak)
+        means = noise, shares, (centres / units).reshape(len(centres), -1), information, scatter
+        # An honest agent with a rare category stands out in the matrices, and an unusual one
+        # moves the part that it is nearest to. Neither moves every part.
+        return np.concatenate(means, axis=1), np.asarray(strays.all(axis=-1))
+
+    def unpack(
+        self, rows: Floats, at: Floats, centre: Floats, scale: Floats
+    ) -> tuple[Floats, Fleet]:
+        """In the units of `centre` and `scale`, from centres that were sent for the mean `at`."""
+        noise, weights, sent, information, scatter = self._split(rows)
+        level = sent[..., 0] + dot(sent[..., 1:], (centre - at)[:, None, :-1]) - centre[:, -1:]
+        centres = np.concatenate((level[..., None], sent[..., 1:] * scale[:, None, :-1]), axis=2)
+        centres = (centres * over(1.0, scale[:, -1, None, None])).clip(-1e6, 1e6)
+        return noise, Fleet(weights, centres, symmetric(information), symmetric(scatter))
+
+    def pack(
+        self, noise: Floats, fleet: Fleet, at: Floats, centre: Floats, scale: Floats
+    ) -> Floats:
+        slopes = fleet.centres[..., 1:] * over(scale[:, -1:], scale[:, :-1])[:, None]
+        level = centre[:, -1:] + fleet.centres[..., 0] * scale[:, -1:]
+        level += dot(slopes, (at - centre)[:, None, :-1])
+        centres = np.concatenate((level[..., None], slopes), axis=2).reshape(len(at), -1)
+        parts = (noise, fleet.weights, centres, upper(fleet.information), upper(fleet.scatter))
+        return within_bounds(self.fleet, np.concatenate(parts, axis=1))
+
+
+def within_bounds(field: Field, rows: Floats) -> Floats:
+    bounded: Floats = rows.clip(np.array(field.low), np.array(field.high))
+    return bounded

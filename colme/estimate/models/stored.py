@@ -1,0 +1,94 @@
+"""The models of a run, as nodes report them and as the results keep them."""
+
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from colme.estimate.models.design import INTERCEPT, Design
+from colme.estimate.models.fitted import coefficients_of, fit_record, predictions_of
+from colme.protocol.arrays import Array, Floats, Ints
+from colme.protocol.errors import ColmeError, InputError
+from colme.protocol.records import RecordType
+from colme.settings.models import ModelSettings
+
+MODELS_FILE = "models.npz"
+MODELS_FORMAT = 1
+MAX_VERDICTS = 32
+FIGURES = ("peer", "own_loss", "peer_loss", "excess", "error", "weight", "model_loss")
+VERDICT = np.dtype([(name, "<f8") for name in FIGURES])
+"""What an agent with a learner made of one neighbour in the last round. No peer is NaN."""
+
+
+def record_of(name: str, settings: ModelSettings, size: int) -> RecordType | None:
+    """A node reports one such record of `size` bytes for each agent, or for `fleet` just one."""
+    if name in ("fits", "fleet"):
+        return fit_record(1 + len(Design(settings).terms))
+    if name == "verdicts":
+        return np.dtype((VERDICT, (MAX_VERDICTS,)))
+    return np.dtype(("<f4", (2, size // 8))) if name == "parameters" and size >= 8 else None
+
+
+@dataclass(frozen=True, repr=False)
+class Models:
+    """Arrays have a row for each agent, with NaN where its node never reported."""
+
+    settings: ModelSettings
+    agents: list[str]
+    arrays: Mapping[str, Array]
+    """`fits` and `fleet` for a regression, and `parameters` for a learner."""
+
+    @cached_property
+    def design(self) -> Design:
+        return Design(self.settings)
+
+    @property
+    def is_logistic(self) -> bool:
+        return self.settings.model == "logistic"
+
+    @property
+    def terms(self) -> list[str]:
+        return [INTERCEPT, *self.design.terms]
+
+    def coefficients(self, level: float) -> dict[str, Array]:
+        """The table of coefficients.csv."""
+        columns = coefficients_of(self.arrays["fits"], level, is_logistic=self.is_logistic)
+        return {
+            "agent": np.array(self.agents, object).repeat(len(self.terms)),
+            "term": np.tile(np.array(self.terms, object), len(self.agents)),
+        } | {name: values.ravel() for name, values in columns.items()}
+
+    def predict(self, agents: Ints, terms: Floats, level: float) -> dict[str, Floats]:
+        """By the regressions of the agents at these places; -1 is a stranger."""
+        fits = np.concatenate((self.arrays["fits"], self.arrays["fleet"]))
+        whose = np.where(np.isnan(fits["pooled"][agents, 0]), -1, agents)
+        return predictions_of(fits, whose, terms, level, is_logistic=self.is_logistic)
+
+    def write(self, folder: Path) -> None:
+        path, partial = folder / MODELS_FILE, folder / f".{MODELS_FILE}"
+        head = {"format": np.array(MODELS_FORMAT), "agents": np.array(self.agents, str)}
+        try:
+            np.savez(partial, allow_pickle=False, **head, **self.arrays)
+            partial.replace(path)
+        except OSError as error:
+            raise ColmeError(f"cannot write {path}: {error.strerror}") from None
+
+    @classmethod
+    def load(cls, folder: Path, settings: Mapping[str, object]) -> Self | None:
+        """`settings` are those of the run's summary."""
+        if not (path := folder / MODELS_FILE).exists():
+            return None
+        try:
+            with np.load(path, allow_pickle=False) as stored:
+                arrays = dict(stored)
+            found, agents = int(arrays.pop("format")), arrays.pop("agents").tolist()
+            own = ModelSettings.model_validate({k: settings[k] for k in ModelSettings.model_fields})
+        except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile) as error:
+            raise InputError(f"{path} is damaged, or not as colme wrote it: {error}") from None
+        if found > MODELS_FORMAT:
+            raise InputError(f"{path} is of format {found}, from a newer colme")
+        return cls(own, agents, arrays)

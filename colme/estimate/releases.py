@@ -1,0 +1,167 @@
+"""With --privacy, the noisy sums that are all that anyone else learns of an agent's samples.
+
+A sample is clamped, and joins its agent's open block. Once that holds more samples than all
+released blocks together, a round releases its sum with noise, and the exact sum is gone. So blocks
+hold 1, 2, 4, … samples, or more where many come at once, and each sample is in exactly one.
+"""
+
+import math
+
+import numpy as np
+
+from colme.estimate import laplace
+from colme.estimate.blocks import BlockFigures
+from colme.estimate.samples import Samples
+from colme.estimate.screening.rule import ValidRange
+from colme.estimate.summary import Summary
+from colme.protocol.arrays import Array, Bools, Floats, Ints
+from colme.protocol.control import Promise
+from colme.settings import Settings
+
+# A sample counts as a whole number of steps, from 0 at the low end of its range to this.
+STEPS = 2**24
+# The chance that a block of a steady stream is taken for a change.
+FALSE_ALARM = 1e-4
+
+
+class Releases:
+    """When a block is released follows from counts and earlier releases, never from a sample."""
+
+    def __init__(self, settings: Settings, promise: Promise, ids: Ints) -> None:
+        assert promise.valid is not None
+        hosted, dimensions = shape = len(ids), settings.dimensions
+        self.valid = ValidRange(promise.valid)
+        self._span: Floats = np.broadcast_to(self.valid.high - self.valid.low, dimensions)
+        # One sample moves each coordinate's sum by at most STEPS, and they share ε.
+        scale = math.nextafter(STEPS * dimensions / promise.epsilon, math.inf)
+        self._blur = (
+            laplace.secure_laplace(scale)
+            if settings.live
+            else laplace.seeded_laplace(scale, settings.seed)
+        )
+        self._scale, self._ids, self._watches = scale / STEPS, ids, settings.drift
+        # No samples within a range deviate by more than half of it.
+        self.most_deviation: Floats = np.minimum(self._span / 2, settings.told_sigma or np.inf)
+        self.least_deviation: Floats = self.most_deviation * bool(settings.told_sigma)
+        self.state: dict[str, Array] = {
+            "open_count": np.zeros(hosted),
+            "open_sum": np.zeros(shape, np.int64),
+            "count": np.zeros(hosted),
+            "sum": np.zeros(shape),
+            "noise": np.zeros(hosted),
+            "weight": np.zeros((hosted, 1)),
+            "weighted_sum": np.zeros(shape),
+            "weighted_errors": np.zeros((hosted, 2)),
+        }
+        """In units of the range. `noise` is the variance in `sum`. The errors are the variances in
+        the weighted sum: from samples with a variance of 1, and from noise."""
+        self._has_news = False
+
+    def _steps(self, values: Floats) -> Ints:
+        steps: Ints = np.rint((values - self.valid.low) / self._span * STEPS).astype(np.int64)
+        return steps
+
+    def add(self, values: Floats, agents: Ints) -> None:
+        """One clamped sample for each listed agent."""
+        self.state["open_count"][agents] += 1
+        self.state["open_sum"][agents] += self._steps(values)
+
+    def add_batch(self, agent: int, values: Floats) -> None:
+        self.state["open_count"][agent] += len(values)
+        self.state["open_sum"][agent] += self._steps(values).sum(axis=0)
+
+    def release(self, round_number: int) -> Bools | None:
+        """Release the blocks that are full. Returns whose showed a changed mean, if any did."""
+        state = self.state
+        rows = np.flatnonzero(state["open_count"] > state["count"])
+        if not len(rows):
+            return None
+        self._has_news = True
+        count = state["open_count"][rows]
+        sums = self._blur(state["open_sum"][rows], self._ids[rows], round_number) / STEPS
+        changed = np.zeros(len(self._ids), bool)
+        if self._watches:
+            changed[rows] = self._differ(rows, count, sums)
+        state["open_count"][rows] = state["open_sum"][rows] = 0
+        state["count"][rows] += count
+        state["sum"][rows] += sums
+        noise = 2 * self._scale**2
+        state["noise"][rows] += noise
+        # All blocks get the same noise, so a small one says less for each of its samples.
+        weight = (count / (count / 4 + noise))[:, None]
+        state["weight"][rows] += weight * count[:, None]
+        state["weighted_sum"][rows] += weight * sums
+        state["weighted_errors"][rows] += weight**2 * np.column_stack((count, 0 * count + noise))
+        # The block may straddle the change, so it goes too.
+        self.forget(changed)
+        return changed if changed.any() else None
+
+    def take_news(self) -> bool:
+        """Whether a block was released since the last call."""
+        has_news, self._has_news = self._has_news, False
+        return has_news
+
+    def _differ(self, rows: Ints, count: Floats, sums: Floats) -> Bools:
+        """Whether new blocks differ from the earlier ones, by Bernstein's bound."""
+        state = self.state
+        before = np.maximum(state["count"][rows], 1)
+        variance = (1 / before + 1 / count) / 4
+        variance += state["noise"][rows] / before**2 + 2 * (self._scale / count) ** 2
+        evidence = math.log(2 * sums.shape[1] / FALSE_ALARM)
+        limit = np.sqrt(2 * evidence * variance) + evidence * self._scale / before
+        gap = np.abs(sums / count[:, None] - state["sum"][rows] / before[:, None])
+        differ: Bools = (gap.max(axis=1) > limit) & (state["count"][rows] > 0)
+        return differ
+
+    def summary(self) -> Summary:
+        """For tests of means. The deviation is the most that it can be, noise included."""
+        state, count = self.state, self.state["count"][:, None]
+        variance = self.most_deviation**2 * count + self._span**2 * state["noise"][:, None]
+        return self._summary(state["sum"], variance, count)
+
+    def summary_for_prior(self) -> Summary:
+        """The most precise mean. Where σ is not given, the deviation is that of the noise alone.
+
+        To guess it too high would be to take real differences between agents for chance.
+        """
+        state = self.state
+        sampling, noise = np.hsplit(state["weighted_errors"], 2)
+        variance = self.least_deviation**2 * sampling + self._span**2 * noise
+        summary = self._summary(state["weighted_sum"], variance, state["weight"])
+        # The noise is independent, and no two sums are equal.
+        zeros, changes = np.zeros(variance.shape), np.sign(summary.deviation)
+        summary.blocks = BlockFigures(zeros + 1, 0 * summary.count, zeros, zeros, changes)
+        return summary
+
+    def _summary(self, total: Floats, variance: Floats, weight: Floats) -> Summary:
+        """The mean is not clamped, which would bias it."""
+        count, divisor = self.state["count"].copy(), np.where(weight > 0, weight, 1)
+        mean = np.where(weight > 0, self.valid.low + self._span * total / divisor, 0)
+        return Summary(count, mean, np.sqrt(variance * count[:, None]) / divisor, noisy=True)
+
+    def forget(self, agents: Bools) -> None:
+        """An open block is dropped unreleased."""
+        for rows in self.state.values():
+            rows[agents] = 0
+
+
+class PrivateSamples(Samples):
+    """Samples are clamped, and none is set aside: that would show in the count."""
+
+    def __init__(
+        self, settings: Settings, releases: Releases, hosted: int, *, for_prior: bool
+    ) -> None:
+        exact = settings.model_copy(update={"privacy": None})
+        super().__init__(exact, hosted, for_prior=for_prior)
+        self.valid, self._screen, self.screens = releases.valid, None, False
+        self._releases = releases
+
+    def add(self, values: Floats, agents: Ints | None = None) -> None:
+        values = self._releases.valid.clamp(values)
+        self._releases.add(values, self._everyone if agents is None else agents)
+        super().add(values, agents)
+
+    def add_batch(self, agent: int, values: Floats) -> None:
+        values = self._releases.valid.clamp(values)
+        self._releases.add_batch(agent, values)
+        super().add_batch(agent, values)

@@ -1,0 +1,148 @@
+"""An experiment's settings, by what they govern. None is a default that depends on others."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from colme.protocol import limits
+from colme.protocol.values import (
+    Magnitude,
+    Mean,
+    Options,
+    OptionTable,
+    Positive,
+    Real,
+    Round,
+    Seconds,
+    Share,
+    Texts,
+    Whole,
+    listed,
+)
+from colme.settings.faults import Faults
+from colme.settings.graph import GraphSource
+
+
+class AlgorithmSettings(Options):
+    """The algorithm, and the sizes and error bounds that it works with."""
+
+    algorithm: str | None = None
+    """b-colme, c-colme, colme, s-colme, eb-colme, mix-colme, local, or one from a plugin.
+    Default: b-colme, or mix-colme with --data or --live."""
+    options: OptionTable = Field(default_factory=dict)
+    """One of the algorithm's own parameters, as KEY=VALUE; may repeat."""
+    agents: Annotated[Whole, Field(ge=1, le=limits.MAX_AGENTS)] | None = None
+    """The number of agents, N; in a live run, the number expected. Default: 32, or those in
+    --data or --graph."""
+    degree: Annotated[Whole, Field(ge=0)] | None = None
+    """Neighbours of each agent, r. Default: 10, or N-1 if that is less."""
+    depth: Annotated[Whole, Field(ge=1, le=limits.MAX_DEPTH)] | None = None
+    """Hops that b-colme reaches, d. Default: the deepest full tree within N agents, at least 2."""
+    rounds: Round | None = None
+    """Rounds to run. Default: 2000, or the longest stream in --data."""
+    seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0
+    """The seed of the graph and the samples."""
+    epsilon: Positive = 0.1
+    """An estimate further than this from the true mean counts as wrong."""
+    delta: Annotated[Share, Field(ge=1e-100)] = 0.1
+    """The accepted chance of cutting any link between equal means."""
+    sigma: Positive | None = None
+    """The noise's standard deviation. Default: 2, or estimated with --data or --live."""
+    estimate_sigma: bool = False
+    """Keep a synthetic run's sigma from the agents, so that they estimate it."""
+
+
+class PopulationSettings(Options):
+    """The true means of synthetic agents, and the graph between them."""
+
+    means: Annotated[tuple[Mean, ...], Field(min_length=1), BeforeValidator(listed)] = (
+        (0.0,),
+        (1.0,),
+    )
+    """The classes' true means, such as 0,1. Colons separate a vector's coordinates: 0:0,1:2."""
+    shares: Annotated[tuple[Positive, ...], BeforeValidator(listed)] | None = None
+    """The classes' relative sizes, such as 0.95,0.05. Default: even."""
+    spread: Annotated[Magnitude, Field(ge=0)] = 0.0
+    """Move each agent's mean from its class's by a uniform draw of at most this."""
+    mean_distribution: str | None = None
+    """Draw each agent's mean from normal:CENTRE,DEVIATION or uniform:LOW,HIGH."""
+    change_share: Annotated[Real, Field(gt=0, le=1)] = 0.1
+    """The share of agents that move at --change-round."""
+    graph: GraphSource = None
+    """An edge list with the header a,b, or one of ring, grid, complete, small-world, geometric and
+    scale-free. Default: a random regular graph."""
+
+
+class StreamSettings(Options):
+    """How an experiment's nodes draw their samples."""
+
+    noise: Literal["gaussian", "bernoulli", "uniform", "student-t"] = "gaussian"
+    """The noise of synthetic streams. bernoulli gives 0 or 1, and needs means between them."""
+    noise_df: Annotated[Real, Field(gt=2)] = 5.0
+    """Degrees of freedom of student-t noise."""
+    change_round: Round | None = None
+    """The round in which some synthetic agents move to the next class."""
+    resample: bool = False
+    """Draw from each agent's rows with replacement, in place of the file's order."""
+
+
+class LinkSettings(Options):
+    """How agents test, weigh and replace their links."""
+
+    oracle: bool = False
+    """Start with only the links between equal means: the best case for an algorithm."""
+    test: Literal["paper", "joint"] = "paper"
+    """The test that cuts links. joint is sooner, and needs streams independent of each other."""
+    width: Literal["sub-gaussian", "fourth-moment"] = "sub-gaussian"
+    """What the intervals assume of the noise. fourth-moment allows heavy tails, and is far
+    wider."""
+    kurtosis: Annotated[Magnitude, Field(ge=1)] = 9.0
+    """The bound on the noise's fourth moment over sigma^4, for --width fourth-moment."""
+    warmup: Annotated[Whole, Field(ge=2, le=limits.MAX_ROUNDS)] = 100
+    """With sigma estimated, the samples that an agent needs for low and high, and that both
+    ends need before a link can be cut."""
+    alpha: Literal["restart", "plain"] | Share = "restart"
+    """c-colme's memory: restart after each cut, plain for t/(t+1), or a constant below 1."""
+    weighting: Literal["simple", "soft", "aggressive"] = "simple"
+    """How colme and s-colme weigh the members of a class."""
+    rewire: bool = False
+    """Let agents that lost links find new partners."""
+    drift: bool | None = None
+    """Let an agent notice that its mean changed, and start afresh. Default: on in live runs."""
+    robust: bool = False
+    """Defend b-colme and c-colme against false messages. mix-colme and the models always are."""
+
+
+class ScheduleSettings(Options):
+    """When rounds run, and what gets in their way."""
+
+    live: bool = False
+    """Run until stopped, on samples that nodes bring; agents come and go."""
+    dimensions: Annotated[Whole, Field(ge=1, le=limits.MAX_DIMENSIONS)] | None = None
+    """Coordinates of each sample in a live run. Default: 1."""
+    interval: Seconds | None = None
+    """The shortest time that a round takes, in seconds. Default: 0, or 1 in live runs."""
+    peer_timeout: Annotated[Seconds, Field(gt=0)] = 10.0
+    """Seconds to wait for a silent peer before going on without it."""
+    faults: Faults = ()
+    """Faults to inject: [[faults]] tables in an experiment file."""
+
+
+class LaunchSettings(Options):
+    """How a run is started and ended, and where its results go."""
+
+    plugin: Texts = ()
+    """A Python file or module that registers algorithms; may repeat."""
+    nodes: Annotated[Whole, Field(ge=1, le=limits.MAX_LOCAL_NODES)] | None = None
+    """Node processes to start. Default: one for each agent up to 64 agents, else one a core."""
+    grace: Seconds = 30.0
+    """Seconds to wait for missing nodes after the others finish."""
+    start_timeout: Annotated[Seconds, Field(gt=0)] = 3600.0
+    """Seconds to wait for all agents before the start."""
+    out: Path | None = None
+    """The folder for results. Default: a new folder under results/."""
+    overwrite: bool = False
+    """Replace another run's results in --out."""
+    no_report: bool = False
+    """Skip report.html."""

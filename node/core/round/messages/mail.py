@@ -1,0 +1,138 @@
+"""Last round's messages from this node and others, and where each link finds its own.
+
+Each field has a board of rows: a row of zeros for links that are not heard, this node's rows, and
+then each frame's.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from colme.estimate.summary import Summary
+from colme.node.core.round.messages.frames import SUMMARY, Column, FrameFormat
+from colme.node.core.round.messages.routes import Routes
+from colme.protocol.arrays import Array, Floats, Ints, find, ids_from, pair_keys, pairs_from
+from colme.protocol.envelope import Envelope, Parcel
+
+
+class FormerRoutes:
+    """The agents and links that sent, where the node's rows have changed since."""
+
+    def __init__(self, ids: Ints, keys: Ints) -> None:
+        self.ids, self.keys = ids, keys
+        self.place_of = partial(find, keys)
+
+
+class Outbox(NamedTuple):
+    """What this node's agents sent: rows for each column, and the links that they were for."""
+
+    columns: Sequence[Array]
+    routes: Routes | FormerRoutes | None
+
+    def renumbered(self, formats: Sequence[Column], old: Ints, new: Ints) -> "Outbox":
+        """The rows of the agents `old`, under the ascending numbers `new`."""
+        if self.routes is None:
+            return self
+        ids, keys = self.routes.ids, self.routes.keys
+        rows = find(ids, old)
+        rows, new = rows[rows >= 0], new[rows >= 0]
+        numbers = np.full(len(ids) + 1, -1)
+        numbers[rows] = new
+        # Only links within the node are read from here.
+        sender, receiver = numbers[find(ids, keys >> 32)], numbers[find(ids, keys & 0xFFFFFFFF)]
+        keys, links = pair_keys(sender, receiver), np.flatnonzero((sender >= 0) & (receiver >= 0))
+        links = links[np.argsort(keys[links])]
+        columns = zip(self.columns, formats, strict=True)
+        kept = [values[links if column.per_link else rows] for values, column in columns]
+        return Outbox(kept, FormerRoutes(new, keys[links]))
+
+
+class Senders:
+    """Whose rows the frames hold. Raises BadFrameError if one has the wrong shape."""
+
+    def __init__(
+        self, frame_format: FrameFormat, envelopes: Sequence[tuple[int, Envelope]]
+    ) -> None:
+        for host, envelope in envelopes:
+            frame_format.check_shape(host, envelope)
+        self.has_link_rows = any(frame_format.per_link.values())
+        self._envelopes = envelopes
+
+    def rows(self) -> list[tuple[int, Ints, Ints]]:
+        """Each node, its agents, and the keys of its links."""
+        return [
+            (host, ids_from(envelope.agents), pair_keys(*pairs_from(envelope.links).T))
+            for host, envelope in self._envelopes
+        ]
+
+
+class Mail:
+    """The boards, from frames of the right shape. Raises BadFrameError for a value out of range."""
+
+    def __init__(
+        self, frame_format: FrameFormat, own: Outbox, frames: Mapping[int, Parcel]
+    ) -> None:
+        self.format = frame_format
+        self.boards: dict[str, Array] = {}
+        self.agent_bytes: dict[str, bytes] = {}
+        """The boards that have a row for each agent, which are small enough to keep."""
+        received = [frame.columns for frame in frames.values()]
+        for column, ours, *theirs in zip(frame_format.columns, own.columns, *received, strict=True):
+            data = column.board(ours, theirs)
+            values = np.frombuffer(data, column.dtype)
+            if theirs and not column.is_lawful(values[column.width + ours.size :]):
+                frame_format.check_values(frames)
+            self.boards[column.name] = values.reshape(-1, column.width)
+            if not column.per_link:
+                self.agent_bytes[column.name] = data
+
+    @property
+    def summary_rows(self) -> Floats:
+        return self.boards[SUMMARY]
+
+    @property
+    def summaries(self) -> Summary:
+        assert self.format.summary is not None
+        return self.format.summary.unpack(self.boards[SUMMARY])
+
+
+class BoardRows:
+    """Each link's rows on the boards; 0 where nothing came."""
+
+    def __init__(
+        self, routes: Routes, sent_on: Routes | FormerRoutes | None, senders: Senders
+    ) -> None:
+        self.routes = routes
+        self.near: Ints = (routes.owner + 1) * (sent_on is not None)
+        """Of its own agent."""
+        if isinstance(sent_on, FormerRoutes):
+            self.near = find(sent_on.ids, routes.ids)[routes.owner] + 1
+        self.far: Ints = np.zeros(len(routes.owner), np.int64)
+        """Of the agent at its far end."""
+        self.link: Ints = np.zeros(len(routes.owner), np.int64)
+        """Of what that agent sent on this link."""
+        table, directory = routes.table, routes.table.directory
+        self.everyone: Ints = np.zeros(len(directory.agents) * routes.broadcasts, np.int64)
+        """Of each agent in the run, where all hear all."""
+        ours = [] if sent_on is None else [(table.node, sent_on.ids, sent_on.keys)]
+        first_agent = first_link = 1
+        for host, agents, keys in ours + senders.rows():
+            if (mine := routes.by_host.get(host)) is not None:
+                found = find(agents, routes.peer[mine])
+                if senders.has_link_rows:
+                    reverse = pair_keys(routes.peer[mine], routes.keys[mine] >> 32)
+                    if sent_on is not None and host == table.node:
+                        found_link = sent_on.place_of(reverse)
+                    else:
+                        found_link = find(keys, reverse)
+                    found[found_link < 0] = -1
+                    self.link[mine] = found_link + first_link
+                self.far[mine] = (found + first_agent) * (found >= 0)
+            if routes.broadcasts:
+                theirs = np.flatnonzero(directory.hosts == host)
+                found = find(agents, directory.agents[theirs])
+                self.everyone[theirs] = (found + first_agent) * (found >= 0)
+            first_agent += len(agents)
+            first_link += len(keys)

@@ -1,0 +1,97 @@
+"""An experiment's samples. Each depends on the seed, the agent and the round, and nothing else."""
+
+import math
+from typing import Protocol
+
+import numpy as np
+
+from colme.protocol import randomness
+from colme.protocol.arrays import Array, Floats, Ints, from_column, ids_from
+from colme.protocol.control import Assignment
+from colme.protocol.randomness import Purpose
+from colme.settings import Settings
+
+# Small nodes draw many rounds at once, to spread NumPy's cost for each call.
+BLOCK_VALUES = 4096
+
+
+class Truth:
+    """The hosted agents' true means. They serve sources and metrics, never an algorithm."""
+
+    def __init__(self, settings: Settings, assignment: Assignment) -> None:
+        self._before = from_column(assignment.truth, settings.dimensions)
+        self._after = from_column(assignment.truth_after, settings.dimensions)
+        self._change_round = settings.change_round
+
+    def over(self, rounds: Ints) -> Floats:
+        """Broadcasts to (rounds, K, D)."""
+        if self._change_round is None:
+            return self._before
+        return np.where(rounds[:, None, None] >= self._change_round, self._after, self._before)
+
+
+class Source(Protocol):
+    def at(self, round_number: int) -> tuple[Floats, Ints | None]:
+        """The round's samples, and the agents that have one (None for all)."""
+
+
+class Synthetic:
+    def __init__(self, settings: Settings, ids: Ints, truth: Truth) -> None:
+        self._settings = settings
+        self._truth = truth
+        coordinates = np.arange(settings.dimensions)
+        self._streams = randomness.hashes(settings.seed, Purpose.NOISE, ids[:, None], coordinates)
+        self._first_round = 0
+        self._block: Floats = np.empty(0)
+
+    def at(self, round_number: int) -> tuple[Floats, None]:
+        if not 0 <= round_number - self._first_round < len(self._block):
+            rounds = round_number + np.arange(max(1, BLOCK_VALUES // self._streams.size))
+            bits = randomness.mix(self._streams, rounds[:, None, None])
+            self._first_round, self._block = (
+                round_number,
+                self._draw(bits, self._truth.over(rounds)),
+            )
+        return self._block[round_number - self._first_round], None
+
+    def _draw(self, bits: Array, mean: Floats) -> Floats:
+        noise, sigma = self._settings.noise, self._settings.sigma
+        assert sigma is not None
+        if noise == "bernoulli":
+            return (randomness.uniform(bits) < mean).astype(np.float64)
+        if noise == "uniform":
+            return mean + sigma * math.sqrt(12) * (randomness.uniform(bits) - 0.5)
+        if noise == "student-t":
+            # Bailey's polar method, scaled to a variance of one.
+            freedom = self._settings.noise_df
+            radius, cosine = randomness.polar(bits)
+            length = np.sqrt((freedom - 2) * np.expm1(-2 / freedom * np.log(radius)))
+            return mean + sigma * length * cosine
+        return mean + sigma * randomness.normal(bits)
+
+
+class Replay:
+    def __init__(self, settings: Settings, ids: Ints, lengths: Ints, values: Floats) -> None:
+        self._lengths = lengths
+        self._starts = np.cumsum(lengths) - lengths
+        self._shortest = int(lengths.min())
+        self._values = values
+        self._resample = settings.resample
+        self._streams = randomness.hashes(settings.seed, Purpose.RESAMPLE, ids)
+
+    def at(self, round_number: int) -> tuple[Floats, Ints | None]:
+        if self._resample:
+            draws = randomness.uniform(randomness.mix(self._streams, round_number))
+            return self._values[self._starts + (draws * self._lengths).astype(np.int64)], None
+        if round_number <= self._shortest:
+            return self._values[self._starts + (round_number - 1)], None
+        flowing = np.flatnonzero(self._lengths >= round_number)
+        return self._values[self._starts[flowing] + (round_number - 1)], flowing
+
+
+def source_for(settings: Settings, assignment: Assignment) -> Source:
+    ids = ids_from(assignment.agents)
+    if assignment.stream_lengths:
+        values = from_column(assignment.stream_values, settings.sample_width)
+        return Replay(settings, ids, ids_from(assignment.stream_lengths), values)
+    return Synthetic(settings, ids, Truth(settings, assignment))

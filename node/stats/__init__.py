@@ -1,1 +1,0 @@
-"""An agent's own samples: summaries, widths and drift. Arrays in, arrays out."""
