@@ -18,7 +18,7 @@ from colme.node.io.ingest.values import as_numbers
 from colme.node.runtime import Node
 from colme.protocol.arrays import Floats
 from colme.protocol.errors import ColmeError, InputError
-from colme.protocol.estimate import Estimate, Flag, Prediction, Value
+from colme.protocol.estimate import Estimate, Prediction, Value
 from colme.settings.loading import load_options
 from colme.settings.process import NodeOptions, SecurityOptions, StreamOptions
 
@@ -194,8 +194,8 @@ class Agent(Embedded):
         return self._latest().set_aside
 
     @property
-    def flags(self) -> list[Flag]:
-        """Its warnings, which are any of `unusual`, `stuck`, `glitches` and `correlated`."""
+    def flags(self) -> list[str]:
+        """What is amiss with it, such as `unusual`, `stuck` or `glitches`."""
         return self._latest().flags
 
     def observe(self, samples: ArrayLike, features: object = None, *, time: Time = None) -> None:

@@ -1,40 +1,164 @@
-"""An agent's estimate, as users see it."""
+"""An agent's estimate as users see it, and the one declaration of its columns.
 
+An algorithm gives its columns as floats by name, and they travel and are stored like that. Every
+output takes their types and words from here. A column that is not declared is a `value`.
+"""
+
+import math
 from collections.abc import Mapping
-from typing import Literal, get_args
+from datetime import UTC, datetime
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from colme.protocol.arrays import Floats
+from colme.protocol.arrays import Array, Floats
+from colme.protocol.series import SAMPLED_AT
 
 Value = float | list[float] | None
+Kind = Literal["value", "count", "truth", "time", "flag", "hidden"]
+"""A value may have a number for each coordinate. A truth holds, and a flag is raised, where it is
+above 0. A time is in seconds since 1970, and is shown in ISO 8601. Hidden ones are in no row."""
 
-Flag = Literal["unusual", "stuck", "glitches", "correlated"]
-FLAGS: tuple[Flag, ...] = get_args(Flag)
-"""An extra column of such a name raises the flag where it is above 0."""
-COMMON_COLUMNS = ("pooled_low", "pooled_high", "set_aside", *FLAGS)
-"""The extra columns that every output has a place for. Any others are the algorithm's own."""
-
-
-def flags_in(columns: Mapping[str, Floats], rows: int) -> list[list[Flag]]:
-    raised: list[list[Flag]] = [[] for _ in range(rows)]
-    for flag in FLAGS:
-        if flag in columns:
-            for row in np.flatnonzero((columns[flag] > 0).reshape(rows, -1).any(axis=1)).tolist():
-                raised[row].append(flag)
-    return raised
+# Any time this near to 1970 has a year of four digits.
+MAX_SECONDS = 3e10
 
 
-class Estimate(BaseModel):
-    """Values are numbers with one coordinate, lists with more, and null where unknown.
+class Column(NamedTuple):
+    kind: Kind
+    text: str
+    """A flag's says what is amiss, and names any remedy after a semicolon."""
+    is_brief: bool = False
+    """Whether short tables have room for it, as they have for any that is not declared."""
 
-    The algorithm's extra columns follow as further keys.
-    """
+
+COLUMNS = {
+    "pooled_low": Column("value", "With pooled_high, an interval for the mean, at --level."),
+    "pooled_high": Column("value", "The upper end of that interval."),
+    "set_aside": Column("count", "How many samples were left out, as glitches or by --valid."),
+    "correlated": Column("truth", "Its samples resemble the ones before, so each counts for less."),
+    "repeats": Column("count", "How many readings were dropped, as repeats of earlier ones."),
+    "own_share": Column("value", "The share of the estimate that is the agent's own mean."),
+    "privacy": Column("value", "The epsilon of the releases that these figures come from."),
+    "trials": Column("value", "The agent's trials in all.", is_brief=True),
+    "exposure": Column("value", "The agent's exposure in all.", is_brief=True),
+    "last_time": Column("time", "When its last reading was taken."),
+    "now": Column("value", "Its level at the present step.", is_brief=True),
+    "now_low": Column("value", "With now_high, an interval for that level."),
+    "now_high": Column("value", "The upper end of that interval."),
+    "expected": Column("value", "What its past and the others' present say that it should read."),
+    "unusual": Column("flag", "It is unlike every other agent, so pooling leaves its mean alone."),
+    "stuck": Column("flag", "It seems stuck: its samples repeat one value, where others' vary."),
+    "glitches": Column("flag", "Some of its samples were set aside."),
+    "shifted": Column("flag", "Its readings have left what its past and its peers imply."),
+    "silent": Column("flag", "Its readings have stopped coming."),
+    "unit_changed": Column(
+        "flag", "Readings in another unit are left out; to take that unit, use colme reset."
+    ),
+    "counter_like": Column(
+        "flag", "It looks like a running total; to estimate its increases, give --kind counter."
+    ),
+    "angle_like": Column(
+        "flag", "It looks like degrees on a circle, where 359 is next to 1; give --kind angle."
+    ),
+    "fleet_mean": Column("hidden", "The mean of the true values of its metric's agents."),
+    "fleet_low": Column("hidden", "With fleet_high, an interval for that mean."),
+    "fleet_high": Column("hidden", "The upper end of that interval."),
+    "fleet_spread": Column("hidden", "The standard deviation of those true values."),
+    SAMPLED_AT: Column("hidden", "When its last sample came, by the coordinator's clock."),
+}
+UNDECLARED = Column("value", "A figure of the algorithm's own.", is_brief=True)
+FLAGS = tuple(name for name, column in COLUMNS.items() if column.kind == "flag")
+SCHEMAS: dict[Kind, dict[str, Any]] = {
+    "value": {"type": ["number", "array", "null"], "items": {"type": "number"}},
+    "count": {"type": "integer"},
+    "truth": {"type": "boolean"},
+    "time": {"type": ["string", "null"], "format": "date-time"},
+}
+
+
+def declared(name: str) -> Column:
+    return COLUMNS.get(name, UNDECLARED)
+
+
+def _describe(schema: dict[str, Any]) -> None:
+    schema["properties"]["flags"]["items"]["enum"] = list(FLAGS)
+    for name, column in COLUMNS.items():
+        if column.kind in SCHEMAS:
+            schema["properties"][name] = SCHEMAS[column.kind] | {"description": column.text}
+
+
+class Figures(BaseModel):
+    """The columns that every row has. Whatever else its algorithm gives follows as further keys."""
 
     model_config = ConfigDict(
-        frozen=True, extra="allow", use_attribute_docstrings=True, defer_build=True
+        frozen=True,
+        extra="allow",
+        use_attribute_docstrings=True,
+        defer_build=True,
+        json_schema_extra=_describe,
     )
+
+    pooled_low: Value = None
+    pooled_high: Value = None
+    set_aside: int = 0
+    flags: list[str] = Field(default_factory=list)
+    """What is amiss with it."""
+    correlated: bool = False
+
+
+def shown_columns(given: Mapping[str, Floats], rows: int, dimensions: int) -> dict[str, Array]:
+    """In their types, those of `Figures` first. Values have two axes, and `flags` holds words."""
+    unknown = np.full((rows, dimensions), np.nan)
+    wide = {
+        name: values if values.ndim > 1 else values[:, None]
+        for name, values in (dict.fromkeys(Figures.model_fields, unknown) | dict(given)).items()
+    }
+    shown: dict[str, Array] = {}
+    for name, values in wide.items():
+        match declared(name).kind:
+            case "value":
+                is_common = name in Figures.model_fields
+                shown[name] = np.broadcast_to(values, unknown.shape) if is_common else values
+            case "count":
+                shown[name] = np.nan_to_num(values[:, 0], posinf=0, neginf=0).astype(np.int64)
+            case "truth":
+                shown[name] = np.any(values > 0, axis=1)
+            case "time":
+                shown[name] = np.array([*map(time_text, values[:, 0].tolist())], object)
+    flags = shown["flags"] = np.full(rows, "", object)
+    for flag in filter(wide.__contains__, FLAGS):
+        raised = (wide[flag] > 0).any(axis=1)
+        flags[raised] = [f"{words} {flag}".lstrip() for words in flags[raised]]
+    return shown
+
+
+def cells_of(shown: Mapping[str, Array], row: int) -> dict[str, Any]:
+    """A row of `shown_columns` as JSON has it."""
+    cells = {name: cell_of(column[row]) for name, column in shown.items()}
+    return cells | {"flags": shown["flags"][row].split()}
+
+
+def cell_of(cell: Array | str) -> Any:
+    if isinstance(cell, str):
+        return cell or None
+    if not cell.ndim:
+        return cell.item()
+    numbers = cell.tolist()
+    if not all(map(math.isfinite, numbers)):
+        return None
+    return numbers if len(numbers) > 1 else numbers[0]
+
+
+def time_text(seconds: float) -> str:
+    """Empty if unknown."""
+    if not abs(seconds) < MAX_SECONDS:
+        return ""
+    return datetime.fromtimestamp(seconds, UTC).isoformat().replace("+00:00", "Z")
+
+
+class _Own(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True, defer_build=True)
 
     agent: str
     estimate: Value
@@ -49,12 +173,11 @@ class Estimate(BaseModel):
     high: Value = None
     live_links: int = 0
     round: int = 0
-    pooled_low: Value = None
-    """With `pooled_high`, an interval for the mean around `estimate`, at the run's level."""
-    pooled_high: Value = None
-    set_aside: int = 0
-    """How many of its samples were left out, as glitches or by --valid."""
-    flags: list[Flag] = Field(default_factory=list)
+
+
+class Estimate(Figures, _Own):
+    """Values are numbers with one coordinate, lists with more, and null where unknown."""
+
     metric: str | None = None
     """Null unless a gateway was told one."""
 

@@ -43,7 +43,7 @@ SCORE = np.dtype([("saved", "<f8"), ("alone", "<f8")])
 
 LINK_CHANGE = np.dtype([(name, "<u4") for name in ("sender", "receiver", "version")])
 
-COLUMN_NAME = r"[a-z][a-z0-9_]{0,39}"
+COLUMN_NAME = r"[a-z][a-z0-9_.]{0,39}"
 """Of an extra column of estimates.csv."""
 
 

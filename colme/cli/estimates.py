@@ -18,10 +18,15 @@ from colme.coordinator.store.database import reading_results
 from colme.coordinator.store.series import MAX_PAGE_ROWS, Page, Query, Row, SeriesTable
 from colme.coordinator.store.snapshot import read_snapshot
 from colme.protocol.errors import InputError
-from colme.protocol.estimate import Value
+from colme.protocol.estimate import Value, declared
 from colme.results.result import Table, write_rows
 
-VECTORS = ("estimate", "pooled_low", "pooled_high", "local_mean", "low", "high")
+VECTORS = [name for name, field in Row.model_fields.items() if field.annotation == Value]
+# Scripts may count on these places. Any other columns follow.
+CSV_ORDER = (
+    *("agent", "metric", "node", "state", "evicted", "estimate", "pooled_low", "pooled_high"),
+    *("samples", "set_aside", "age_seconds", "flags", "local_mean", "low", "high"),
+)
 UNITS = ((86_400, "d"), (3600, "h"), (60, "min"))
 
 
@@ -54,7 +59,7 @@ def command(
     elif as_csv:
         write_rows(sys.stdout, _columns(series, last.coordinates))
     elif series:
-        _print(series)
+        _print(series, last.brief)
     else:
         say(f"None of the {last.total:,} series is like that." if last.total else "No series yet.")
 
@@ -77,27 +82,34 @@ def _all_pages(fetch: Callable[[Query], Page], like: str) -> tuple[list[Row], Pa
 
 def _columns(series: list[Row], coordinates: list[str]) -> Table:
     table: Table = {}
-    for name in Row.model_fields:
-        cells = [getattr(one, name) for one in series]
-        if name in VECTORS and len(coordinates) > 1:
+    records = [_record(one) for one in series]
+    for name in records[0] if records else _record(None):
+        cells: list[Any] = [record.get(name) for record in records]
+        if name == "flags":
+            table[name] = np.array([*map(" ".join, cells)], object)
+        elif name in ("samples", "evicted") or declared(name).kind == "count":
+            table[name] = np.array(cells, np.int64)
+        elif name in ("agent", "metric", "node", "state") or declared(name).kind != "value":
+            table[name] = np.array([cell if cell is not None else "" for cell in cells])
+        elif len(coordinates) > 1 and (name in VECTORS or list in map(type, cells)):
             for axis, label in enumerate(coordinates):
                 table[f"{name}_{label}"] = np.array([cell and cell[axis] for cell in cells], float)
-        elif name in (*VECTORS, "age_seconds"):
-            table[name] = np.array(cells, float)
-        elif name in ("samples", "set_aside", "evicted"):
-            table[name] = np.array(cells, np.int64)
         else:
-            table[name] = np.array([" ".join(c) if name == "flags" else c for c in cells], object)
+            table[name] = np.array(cells, float)
     return table
 
 
-def _print(series: list[Row]) -> None:
-    rows = [_cells(one) for one in series]
+def _record(one: Row | None) -> dict[str, Any]:
+    return dict.fromkeys(CSV_ORDER) | (one.model_dump() if one else {})
+
+
+def _print(series: list[Row], further: list[str]) -> None:
+    rows = [_cells(one, further) for one in series]
     header = [name for name in rows[0] if name == "flags" or any(row[name] for row in rows)]
     say_table(header, [[row[name] for name in header] for row in rows])
 
 
-def _cells(one: Row) -> dict[str, str]:
+def _cells(one: Row, further: list[str]) -> dict[str, str]:
     is_pooled = one.pooled_low is not None
     low, high = (one.pooled_low, one.pooled_high) if is_pooled else (one.low, one.high)
     ends = zip(_numbers(low), _numbers(high), strict=False)
@@ -108,12 +120,14 @@ def _cells(one: Row) -> dict[str, str]:
         return f"({text})" if isinstance(value, list) else text or "?"
 
     interval = f"{shown(low)} to {shown(high)}{'' if is_pooled else ' (alone)'}"
+    extra = one.model_extra or {}
     marks = [one.state] * (one.state in ("down", "left")) + ["evicted"] * one.evicted
     return {
         "agent": one.agent,
         "metric": one.metric,
         "estimate": shown(one.estimate),
         "interval": "" if low is None else interval,
+        **{name: shown(cell) if (cell := extra.get(name)) is not None else "" for name in further},
         "samples": str(one.samples),
         "age": "" if one.age_seconds is None else _age(one.age_seconds),
         "node": one.node,

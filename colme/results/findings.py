@@ -7,6 +7,7 @@ from pathlib import PurePath
 import numpy as np
 
 from colme.protocol.arrays import Array, Bools, Floats, Ints
+from colme.protocol.estimate import COLUMNS, FLAGS
 from colme.protocol.series import series_of
 from colme.results.gain import Gain
 from colme.results.result import Result, Table
@@ -217,9 +218,11 @@ def _set_aside(result: Result) -> str | None:
 
 
 def _flags(result: Result) -> Iterator[str]:
-    for flag in ("unusual", "stuck", "correlated"):
-        if names := series_names(result)[flagged(result, flag)].tolist():
-            yield f"Flagged as {flag}: {some_of(names)}."
+    names = series_names(result)
+    for flag in FLAGS:
+        if flag != "glitches" and (raised := names[flagged(result, flag)].tolist()):
+            remedy = COLUMNS[flag].text.partition("; ")[2]
+            yield f"Flagged as {flag}: {some_of(raised)}{f'; {remedy}' if remedy else '.'}"
 
 
 def _error_ratios(metrics: Table) -> Floats:

@@ -15,6 +15,7 @@ import numpy as np
 from colme.estimate.models.stored import MODELS_FILE, Models
 from colme.protocol.arrays import Array
 from colme.protocol.errors import ColmeError, InputError
+from colme.protocol.estimate import COLUMNS
 from colme.settings.loading import SUMMARY_FORMAT
 
 if TYPE_CHECKING:
@@ -25,10 +26,12 @@ SUMMARY_FILE = "summary.json"
 REPORT_FILE = "report.html"
 TABLES = ("estimates", "metrics", "links")
 MODEL_FILES = (MODELS_FILE, "coefficients.csv")
+KINDS: dict[str, type] = {"count": int, "truth": bool, "time": str}
 # Of each table; all other columns are floats.
 COLUMN_TYPES: dict[str, dict[str, type]] = {
     "estimates": {"agent": str, "samples": int, "live_links": int, "group": int}
-    | {"metric": str, "set_aside": int, "liar": int, "flags": str},
+    | {"metric": str, "liar": int, "flags": str}
+    | {name: KINDS[column.kind] for name, column in COLUMNS.items() if column.kind in KINDS},
     "metrics": {"round": int, "agents": int, "live_links": int},
     "links": {"a": str, "b": str, "initial": int, "live": int},
 }
@@ -158,6 +161,8 @@ def _cells(name: str, column: Array) -> list[Any]:
     if column.dtype.kind in "OU":
         escaped = {text: f"'{text}" for text in set(values) if _FORMULA.match(str(text))}
         return [escaped.get(text, text) for text in values] if escaped else values
+    if column.dtype.kind == "b":
+        return ["true" if value else "false" for value in values]
     if column.dtype.kind != "f":
         return values
     shown = int if name == "lost_links" and not (column % 1 > 0).any() else float
@@ -173,6 +178,8 @@ def _read_table(path: Path) -> Table:
         if COLUMN_TYPES[path.stem].get(name) is str:
             texts = [c[1:] if c[:1] == "'" and _FORMULA.match(c) else c for c in cells]
             table[name] = np.array(texts, object)
+        elif COLUMN_TYPES[path.stem].get(name) is bool:
+            table[name] = np.array([cell.lower() == "true" for cell in cells], bool)
         elif name in COLUMN_TYPES[path.stem]:
             table[name] = np.array([int(cell) for cell in cells], np.int64)
         else:

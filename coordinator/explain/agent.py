@@ -22,6 +22,7 @@ from colme.coordinator.store.snapshot import RunSnapshot, read_snapshot, rows_of
 from colme.protocol import limits
 from colme.protocol.arrays import Array, Floats, find
 from colme.protocol.errors import InputError
+from colme.protocol.estimate import Figures, cells_of
 from colme.protocol.records import EVENT_KINDS
 
 MAX_PARTNERS = 100
@@ -52,6 +53,8 @@ def explain(database: Database, snapshot: RunSnapshot, name: str) -> Explanation
     # An agent that is gone itself is shown as it last was.
     gone = ~snapshot.present[listed] & snapshot.present[row]
     partners = listed[~gone][:MAX_PARTNERS]
+    cells = cells_of(snapshot.columns, row)
+    cells |= {name: vector(each[row]) for name, each in snapshot.columns.items() if each.ndim > 1}
     explanation = Explanation(
         **dict(_partner(snapshot, row)),
         node=record.name,
@@ -59,13 +62,10 @@ def explain(database: Database, snapshot: RunSnapshot, name: str) -> Explanation
         coordinates=coordinates,
         low=vector(snapshot.local_means[row] - snapshot.half_widths[row]),
         high=vector(snapshot.local_means[row] + snapshot.half_widths[row]),
-        pooled_low=vector(snapshot.pooled_ends[0][row]),
-        pooled_high=vector(snapshot.pooled_ends[1][row]),
-        set_aside=int(snapshot.set_aside[row]),
-        flags=snapshot.flags[row],
+        **{name: cells.pop(name) for name in Figures.model_fields},
         live_links=int(np.nan_to_num(snapshot.degrees[row]) - gone.sum()),
         group_size=int(np.count_nonzero(snapshot.groups == snapshot.groups[row])),
-        columns={name: vector(values[row]) for name, values in snapshot.own_columns.items()},
+        columns=cells,
         clips=[snapshot.names[peer] for peer in clipped[clipped[:, 0] == row, 1]],
         clipped_by=[snapshot.names[peer] for peer in clipped[clipped[:, 1] == row, 0]],
         summary=[],

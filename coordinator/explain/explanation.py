@@ -3,7 +3,6 @@
 from pydantic import Field
 
 from colme.coordinator.documented import Documented
-from colme.protocol.estimate import Flag
 from colme.protocol.records import EventKind
 
 Vector = list[float | None]
@@ -82,13 +81,14 @@ class Explanation(Reading):
     pooled_high: Vector = Field(default_factory=list)
     set_aside: int = 0
     """How many of its samples were left out, as glitches or by --valid."""
-    flags: list[Flag] = Field(default_factory=list)
+    flags: list[str] = Field(default_factory=list)
+    correlated: bool = False
     live_links: int
     """With colme and s-colme, the other agents in its class."""
     group_size: int
     """The agents that live links connect it to, itself included."""
-    columns: dict[str, Vector] = Field(default_factory=dict)
-    """The algorithm's own figures: one number each, or one for each coordinate."""
+    columns: dict[str, Vector | bool | int | str | None] = Field(default_factory=dict)
+    """The further columns of estimates.csv. A value has one number, or one for each coordinate."""
     coefficients: list[Coefficient] = Field(default_factory=list)
     verdicts: list[Verdict] = Field(default_factory=list)
     clips: list[str] = Field(default_factory=list)

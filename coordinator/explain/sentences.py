@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from colme.coordinator.explain.explanation import Evidence, Explanation, Vector
 from colme.coordinator.explain.models import model_sentences
+from colme.protocol.estimate import COLUMNS
 from colme.protocol.traits import Topology
 from colme.system.wording import counted, some_of
 
@@ -12,11 +13,6 @@ LEAST_DIGITS = 4
 MOST_DIGITS = 15
 MOST_COORDINATES = 8
 BY_PRIOR = ("eb-colme", "mix-colme")
-FLAG_WORDS = {
-    "unusual": "It is unusual: unlike every other agent, so pooling leaves its own mean alone.",
-    "stuck": "It seems stuck: its samples repeat one value, where the others' vary.",
-    "correlated": "Its samples are correlated in time, so each counts for less in the interval.",
-}
 
 
 class Circumstances(NamedTuple):
@@ -62,12 +58,13 @@ def summarize(explanation: Explanation, circumstances: Circumstances) -> list[st
     if not explanation.round:
         return [f"Node {explanation.node} has not reported on {explanation.agent}."]
     lines = [_standing(explanation, circumstances.level), *_shares(explanation)]
-    if epsilon := next(iter(explanation.columns.get("privacy", ())), None):
+    if epsilon := next(iter(_known(explanation, "privacy")), None):
         lines.append(
             f"With --privacy {epsilon:g}, these figures come from the noisy sums that it has "
             "released. Only its node has the exact ones."
         )
-    lines += [FLAG_WORDS[flag] for flag in explanation.flags if flag in FLAG_WORDS]
+    marks = [*explanation.flags, *["correlated"] * explanation.correlated]
+    lines += [COLUMNS[mark].text for mark in marks if mark != "glitches"]
     if explanation.set_aside:
         lines.append(_set_aside(explanation.set_aside, circumstances))
     lines.append(_pooling(explanation, circumstances))
@@ -86,9 +83,10 @@ def summarize(explanation: Explanation, circumstances: Circumstances) -> list[st
             "so they may be false."
         )
     if figures := [
-        f"{name} {show(values, [digits_for(*values)] * len(values))}"
-        for name, values in explanation.columns.items()
-        if name not in ("own_share", "privacy") and any(value is not None for value in values)
+        f"{name} {show(cell, [digits_for(*cell)] * len(cell)) if isinstance(cell, list) else cell}"
+        for name, cell in explanation.columns.items()
+        if name not in ("own_share", "privacy")
+        and (_known(explanation, name) if isinstance(cell, list) else cell)
     ]:
         lines.append(f"The algorithm also gives {', '.join(figures)}.")
     if circumstances.evicted:
@@ -97,6 +95,11 @@ def summarize(explanation: Explanation, circumstances: Circumstances) -> list[st
         fate = "left" if circumstances.node_left else "gave no final word"
         lines.append(f"Node {explanation.node} {fate}, so these are the last figures heard.")
     return lines
+
+
+def _known(e: Explanation, column: str) -> list[float]:
+    cell = e.columns.get(column)
+    return [value for value in cell if value is not None] if isinstance(cell, list) else []
 
 
 def _standing(e: Explanation, level: float) -> str:
@@ -124,7 +127,7 @@ def _standing(e: Explanation, level: float) -> str:
 
 def _shares(e: Explanation) -> list[str]:
     """How much of the estimate is the agent's own, where the algorithm says."""
-    shares = [share for share in e.columns.get("own_share", ()) if share is not None]
+    shares = _known(e, "own_share")
     if not shares or None in e.estimate:
         return []
     if not e.samples:

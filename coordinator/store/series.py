@@ -1,7 +1,6 @@
 """The fleet's table: a row for each series, to search, sort and page through."""
 
 import functools
-import math
 from collections.abc import Collection
 from typing import Literal, get_args
 
@@ -13,7 +12,7 @@ from colme.coordinator.store.database import Database, NodeRecord
 from colme.coordinator.store.snapshot import RunSnapshot
 from colme.protocol import limits
 from colme.protocol.arrays import Array, Floats, Ints
-from colme.protocol.estimate import Flag, Value
+from colme.protocol.estimate import Figures, Value, cells_of, declared
 from colme.protocol.series import SAMPLED_AT
 from colme.system.wording import natural_order
 
@@ -23,7 +22,7 @@ Column = Literal["agent", "metric", "node", "estimate", "interval", "samples", "
 State = Literal["ok", "evicted", "down", "left"]
 
 
-class Row(Documented):
+class Row(Figures):
     """Values are numbers with one coordinate, lists with more, and null where unknown."""
 
     agent: str
@@ -34,18 +33,16 @@ class Row(Documented):
     """`down` and `left` are of its node, whose last figures these are."""
     evicted: bool
     estimate: Value
-    pooled_low: Value
-    """With `pooled_high`, an interval for the mean around the estimate, at the run's level."""
-    pooled_high: Value
     samples: int
-    set_aside: int
     age_seconds: float | None
-    """Since its last sample. Null before the first, in experiments, and on nodes of 0.1.0."""
-    flags: list[Flag]
+    """Since its last sample. Null before the first, and in experiments."""
     local_mean: Value
     low: Value
     """With `high`, bounds on the mean from its own samples."""
     high: Value
+
+
+FIELDS = Row.model_fields.keys()
 
 
 class Page(Documented):
@@ -56,6 +53,8 @@ class Page(Documented):
     next_offset: int | None
     """Null on the last page."""
     coordinates: list[str]
+    brief: list[str]
+    """The further keys of a row that a short table has room for."""
     series: list[Row]
 
 
@@ -115,6 +114,7 @@ class SeriesTable:
             offset=query.offset,
             next_offset=end if end < len(matching) else None,
             coordinates=self.coordinates,
+            brief=[n for n in self.snapshot.extra if declared(n).is_brief and n not in FIELDS],
             series=self._rows(matching[query.offset : end], now),
         )
 
@@ -142,7 +142,7 @@ class SeriesTable:
             case "estimate":
                 return snapshot.estimates[:, 0]
             case "interval":
-                low, high = (end[:, 0] for end in snapshot.pooled_ends)
+                low, high = (snapshot.columns[f"pooled_{end}"][:, 0] for end in ("low", "high"))
                 return np.where(np.isnan(high - low), 2 * snapshot.half_widths[:, 0], high - low)
             case "samples":
                 return np.nan_to_num(snapshot.samples)
@@ -153,29 +153,21 @@ class SeriesTable:
 
     def _rows(self, rows: list[int], now: float) -> list[Row]:
         snapshot = self.snapshot
-        means, widths = snapshot.local_means[rows], snapshot.half_widths[rows]
-        figures = {
-            "estimate": _values(snapshot.estimates[rows]),
-            "pooled_low": _values(snapshot.pooled_ends[0][rows]),
-            "pooled_high": _values(snapshot.pooled_ends[1][rows]),
-            "samples": np.nan_to_num(snapshot.samples[rows]).astype(np.int64).tolist(),
-            "set_aside": snapshot.set_aside[rows].tolist(),
-            "age_seconds": _values(self.ages(now)[rows, None].round(1)),
-            "local_mean": _values(means),
-            "low": _values(means - widths),
-            "high": _values(means + widths),
+        columns = snapshot.columns | {
+            "estimate": snapshot.estimates,
+            "samples": np.nan_to_num(snapshot.samples).astype(np.int64),
+            "age_seconds": self.ages(now)[:, None].round(1),
+            "local_mean": snapshot.local_means,
+            "low": snapshot.local_means - snapshot.half_widths,
+            "high": snapshot.local_means + snapshot.half_widths,
         }
         return [
-            Row(
-                agent=self.agents[row],
-                metric=self.metrics[row],
-                node=self.nodes[row],
-                state=self.states[row],
-                evicted=self.evicted[row],
-                flags=snapshot.flags[row],
-                **{name: column[place] for name, column in figures.items()},
+            Row.model_validate(
+                cells_of(columns, row)
+                | {"agent": self.agents[row], "metric": self.metrics[row], "node": self.nodes[row]}
+                | {"state": self.states[row], "evicted": self.evicted[row]}
             )
-            for place, row in enumerate(rows)
+            for row in rows
         ]
 
 
@@ -190,10 +182,3 @@ def _ranks(names: tuple[str, ...]) -> Ints:
     """Kept, since names seldom change and are slow to sort."""
     rank_of = {name: rank for rank, name in enumerate(sorted(set(names), key=natural_order))}
     return np.array([rank_of[name] for name in names], np.int64)
-
-
-def _values(rows: Floats) -> list[Value]:
-    return [
-        (row if len(row) > 1 else row[0]) if all(map(math.isfinite, row)) else None
-        for row in rows.tolist()
-    ]

@@ -12,6 +12,7 @@ from colme.coordinator.store.database import Database
 from colme.protocol import limits
 from colme.protocol.arrays import (
     FLOAT,
+    Array,
     Bools,
     Floats,
     Ints,
@@ -20,9 +21,9 @@ from colme.protocol.arrays import (
     pairs_from,
     pairs_of,
 )
-from colme.protocol.estimate import COMMON_COLUMNS, Flag, flags_in
+from colme.protocol.estimate import shown_columns
 from colme.protocol.records import agent_state, records_from
-from colme.protocol.series import SAMPLED_AT, Series, series_of
+from colme.protocol.series import Series, series_of
 
 # Looking for misspellings is slow, so it stops after this many names.
 MAX_COMPARED_NAMES = 20_000
@@ -76,26 +77,13 @@ class RunSnapshot:
         return groups_of(len(self.ids), self.live)
 
     @cached_property
-    def flags(self) -> list[list[Flag]]:
-        return flags_in(self.extra, len(self.ids))
+    def columns(self) -> dict[str, Array]:
+        """The extra columns as users see them."""
+        return shown_columns(self.extra, *self.estimates.shape)
 
     @cached_property
-    def set_aside(self) -> Ints:
-        counts = self.extra.get("set_aside", np.zeros((len(self.ids), 1)))
-        return np.nan_to_num(counts[:, 0]).astype(np.int64)
-
-    @cached_property
-    def pooled_ends(self) -> tuple[Floats, Floats]:
-        """Shaped as the estimates; NaN where the algorithm gives no interval."""
-        shape = self.estimates.shape
-        low, high = (self.extra.get(name, np.nan) for name in ("pooled_low", "pooled_high"))
-        return np.broadcast_to(low, shape).copy(), np.broadcast_to(high, shape).copy()
-
-    @property
-    def own_columns(self) -> dict[str, Floats]:
-        """The extra columns that are the algorithm's own idea."""
-        common = (*COMMON_COLUMNS, SAMPLED_AT)
-        return {name: rows for name, rows in self.extra.items() if name not in common}
+    def flags(self) -> list[list[str]]:
+        return [words.split() for words in self.columns["flags"]]
 
     def search(self, text: str, most: int) -> list[str]:
         """Names like `text`: the same but for case and zeros, containing it, or else misspelt."""

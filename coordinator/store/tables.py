@@ -8,7 +8,7 @@ import numpy as np
 from colme.coordinator.experiment.job import Job
 from colme.coordinator.store.database import TOTALS, Database
 from colme.coordinator.store.snapshot import link_keys, read_snapshot, rows_of
-from colme.protocol.arrays import Floats, distinct, find, pairs_from
+from colme.protocol.arrays import Array, Floats, distinct, find, pairs_from
 from colme.results.result import Table
 
 
@@ -47,9 +47,9 @@ def agent_tables(job: Job, database: Database) -> tuple[Table, Table]:
         changed = snapshot.rounds[:, None] >= settings.change_round
         truth = np.where(changed, job.truth(snapshot.ids, changed=True), truth)
 
-    def columns(name: str, values: Floats) -> Table:
-        if values.shape[1] == 1:
-            return {name: values[:, 0]}
+    def columns(name: str, values: Array) -> Table:
+        if values.ndim == 1 or values.shape[1] == 1:
+            return {name: values.ravel().copy()}
         return {f"{name}_{label}": values[:, axis] for axis, label in enumerate(job.coordinates)}
 
     estimates = {
@@ -63,14 +63,11 @@ def agent_tables(job: Job, database: Database) -> tuple[Table, Table]:
         "live_links": snapshot.live_degrees,
         **columns("true_mean", truth),
         "group": snapshot.groups,
-        **columns("pooled_low", snapshot.pooled_ends[0]),
-        **columns("pooled_high", snapshot.pooled_ends[1]),
-        "set_aside": snapshot.set_aside,
-        "flags": np.array([" ".join(flags) for flags in snapshot.flags], object),
     }
+    further = dict(snapshot.columns)
     if settings.fault_plan.lies:
-        estimates["liar"] = settings.fault_plan.liars(snapshot.ids).astype(np.int64)
-    for name, values in snapshot.own_columns.items():
+        further["liar"] = settings.fault_plan.liars(snapshot.ids).astype(np.int64)
+    for name, values in further.items():
         estimates |= {k: v for k, v in columns(name, values).items() if k not in estimates}
     stored = database.facts.first_edges
     first_edges = pairs_from((database.facts.edges or b"") if stored is None else stored)

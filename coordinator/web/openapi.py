@@ -15,7 +15,7 @@ from colme.coordinator.web.dashboard.overview import Overview
 from colme.coordinator.web.dashboard.views import ENDING_POLL_SECONDS, Ending, Matches
 from colme.coordinator.web.members import Invited, Revoked
 from colme.protocol.control import CONTROL_PATH
-from colme.protocol.estimate import FLAGS, Prediction
+from colme.protocol.estimate import Estimate, Prediction
 from colme.protocol.peer import PEER_PATH
 
 Json = dict[str, Any]
@@ -29,6 +29,7 @@ MODELS: tuple[type[BaseModel], ...] = (
     Graph,
     Ending,
     Page,
+    Estimate,
     Prediction,
     Invited,
     Revoked,
@@ -42,7 +43,6 @@ COORDINATOR_SERVER = {"url": "/", "description": "This coordinator"}
 
 TEXT, COUNT, NUMBER = {"type": "string"}, {"type": "integer"}, {"type": "number"}
 NUMBERS = {"type": "array", "items": NUMBER}
-VALUE = {"type": ["number", "array", "null"], "items": {"type": ["number", "null"]}}
 
 
 def _record(**fields: tuple[Json, str]) -> Json:
@@ -67,22 +67,6 @@ WRITTEN_SCHEMAS = {
     "Receipt": _record(
         accepted=(COUNT, "How many samples this request added; 0 for a repeated key."),
         samples=(COUNT, "How many the agent remembers now."),
-    ),
-    "Estimate": _record(
-        agent=(TEXT, "Its name."),
-        estimate=(VALUE, "A number with one coordinate, a list with more, and null if unknown."),
-        samples=(COUNT, "How many of its own samples it remembers."),
-        received=(COUNT, "How many it was ever given."),
-        local_mean=(VALUE, "The mean of its own samples."),
-        low=(VALUE, "A lower bound on the mean, from its own samples."),
-        high=(VALUE, "An upper bound on the mean, from its own samples."),
-        live_links=(COUNT, "Its links that are not cut."),
-        round=(COUNT, "The last round that it completed."),
-        pooled_low=(VALUE, "The lower end of an interval around the estimate, at the run's level."),
-        pooled_high=(VALUE, "Its upper end. Both are null where the algorithm gives none."),
-        set_aside=(COUNT, "How many of its samples were left out, as glitches or by --valid."),
-        flags=({"type": "array", "items": {"enum": list(FLAGS)}}, "What is amiss with it."),
-        metric=({"type": ["string", "null"]}, "Null unless a gateway was told one."),
     ),
 }
 

@@ -12,7 +12,7 @@ from colme.node.core.series.provisional import NO_RUN
 from colme.protocol.arrays import Floats, Ints
 from colme.protocol.control import Assignment, Ending, Network
 from colme.protocol.errors import ColmeError
-from colme.protocol.estimate import FLAGS, Estimate, Value, flags_in
+from colme.protocol.estimate import Estimate, Value, cells_of, shown_columns
 from colme.protocol.health import Health
 from colme.protocol.series import Key, Series
 
@@ -162,8 +162,11 @@ class View:
         mean, width = own.mean_or_nan(), agents.test.half_width(own)
         is_current = (intake.counted > 0) | (own.count == 0)
         is_pooled = np.isfinite(agents.estimate).all(axis=1) & is_current
-        flags, set_aside = flags_in(columns, len(mean)), columns.get("set_aside", 0 * own.count)
-        figures = {k: v for k, v in columns.items() if k not in (*FLAGS, "set_aside")}
+        shown = {
+            name: np.where(is_pooled[:, None], column, np.nan) if column.ndim > 1 else column
+            for name, column in shown_columns(columns, *mean.shape).items()
+        }
+        set_aside = shown["set_aside"]
         return [
             Estimate(
                 agent=name,
@@ -176,9 +179,7 @@ class View:
                 high=_shown(mean[place] + width[place]),
                 live_links=int(degree[place]),
                 round=agents.shown_round,
-                set_aside=int(set_aside[place]),
-                flags=flags[place],
-                **{k: _shown(v[place]) if is_pooled[place] else None for k, v in figures.items()},
+                **cells_of(shown, place),
             )
             for place, name in names.items()
         ]

@@ -18,8 +18,8 @@ def test_the_files_hold_figures_worked_out_by_hand(tmp_path):
     colme.simulate(data=streams, algorithm="b-colme", sigma=10, out=tmp_path, no_report=True)
     x, y = rows_of(tmp_path / "estimates.csv")
     released = "agent,samples,local_mean,estimate,low,high,live_links,true_mean,group"
-    assert ",".join(x) == f"{released},pooled_low,pooled_high,set_aside,flags"
-    assert list(x.values())[-4:] == ["", "", "0", ""]
+    assert ",".join(x) == f"{released},pooled_low,pooled_high,set_aside,flags,correlated"
+    assert list(x.values())[-5:] == ["", "", "0", "", "false"]
     assert (float(x["estimate"]), float(y["estimate"])) == ((4 + 2) / 3, (8 + 1) / 3)
     beta = 10 * math.sqrt(1.5 * math.log(math.sqrt(3) / (0.1 / 8)))
     assert (float(x["low"]), float(x["high"])) == pytest.approx((2 - beta, 2 + beta))

@@ -1,12 +1,16 @@
 """An algorithm's own columns, from a node's report to the results."""
 
+import csv
+import json
 import sqlite3
 from contextlib import closing
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import colme
+from colme.cli import estimates
 from colme.coordinator.explain.agent import explain_results
 from colme.coordinator.folder import collect_result
 from colme.coordinator.run.run import Run
@@ -37,12 +41,35 @@ def report(folder, **columns):
 def test_they_follow_the_other_columns_and_are_explained(tmp_path):
     report(tmp_path, live=[0.5, 1.5], a=[[1, 2], [3, 4]], samples=[7, 7])
     header, *rows = (tmp_path / "estimates.csv").read_text().splitlines()
-    assert header.endswith(",set_aside,flags,live,a_1,a_2")
+    assert header.endswith(",set_aside,flags,correlated,live,a_1,a_2")
     assert rows[1].endswith(",1.5,3.0,4.0") and rows[2].endswith(",,,")
     loaded = colme.Result.load(tmp_path).estimates
     assert loaded["live"][0] == 0.5 and not loaded["samples"].any()
     assert "live 1.5, a (3, 4)" in explain_results(tmp_path, "a1").summary[-1]
     assert explain_results(tmp_path, "a2").columns["a"] == [None, None]
+
+
+def test_each_kind_of_column_reaches_each_output_in_its_type(tmp_path):
+    given = {"q0.5": [[1, 2], [3, 4]], "last_time": [86_400, np.nan], "repeats": [3, 0]}
+    given |= {"correlated": [1, 0], "silent": [1, 0], "stuck": [1, 0], "fleet_mean": [9, 9]}
+    report(tmp_path, **given)
+
+    def printed(*flags):
+        return CliRunner().invoke(estimates.command, [str(tmp_path), *flags]).output
+
+    typed = {"last_time": "1970-01-02T00:00:00Z", "repeats": 3, "correlated": True}
+    first, second, *_ = json.loads(printed("--json"))
+    assert first.items() >= (typed | {"q0.5": [1, 2], "flags": ["stuck", "silent"]}).items()
+    assert second["last_time"] is None and second["correlated"] is False
+    texts = typed | {"repeats": "3", "correlated": "true", "q0.5_2": "2.0", "flags": "stuck silent"}
+    for text in ((tmp_path / "estimates.csv").read_text(), printed("--csv")):
+        assert next(csv.DictReader(text.splitlines())).items() >= texts.items()
+        assert "fleet_mean" not in text
+    loaded = colme.Result.load(tmp_path).estimates
+    assert {name: loaded[name][0] for name in typed} == typed
+    assert "q0.5" in printed() and "(3, 4)" in printed()
+    said = " ".join(explain_results(tmp_path, "a0").summary)
+    assert "stopped coming" in said and "last_time 1970-01-02T00:00:00Z" in said
 
 
 def test_a_column_of_the_wrong_length_is_refused():

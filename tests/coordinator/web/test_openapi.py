@@ -44,12 +44,15 @@ async def test_it_is_valid_and_lists_every_route(tmp_path, monkeypatch):
 def test_it_lists_every_field_that_a_node_answers():
     for model in (Estimate, Receipt):
         schema = description()["components"]["schemas"][model.__name__]
-        assert schema["properties"].keys() == model.model_fields.keys()
+        assert schema["properties"].keys() >= model.model_fields.keys()
 
 
-def test_an_estimate_names_its_metric():
-    metric = description()["components"]["schemas"]["Estimate"]["properties"]["metric"]
-    assert metric["type"] == ["string", "null"]
+def test_it_describes_the_declared_columns_and_flags():
+    for model in ("Estimate", "Row"):
+        keys = description()["components"]["schemas"][model]["properties"]
+        assert keys["last_time"]["format"] == "date-time" and "fleet_mean" not in keys
+        assert {"stuck", "silent"} < {*keys["flags"]["items"]["enum"]}
+        assert "correlated" not in keys["flags"]["items"]["enum"]
 
 
 @pytest.mark.parametrize("model", [{}, {"cycle": "24h"}])

@@ -45,7 +45,7 @@ function figuresOf(one) {
       ? `(${value.map((part) => number(part, digits)).join(", ")})`
       : number(value, digits);
   const interval = `${shown(low)} to ${shown(high)}${isPooled ? "" : " (alone)"}`;
-  return { estimate: shown(one.estimate), interval: low === null ? "" : interval };
+  return { shown, estimate: shown(one.estimate), interval: low === null ? "" : interval };
 }
 
 function marksOf({ state, evicted, flags }) {
@@ -59,8 +59,9 @@ function marksOf({ state, evicted, flags }) {
   );
 }
 
-function showSeries({ total, matching, offset, next_offset, series }) {
+function showSeries({ total, matching, offset, next_offset, brief, series }) {
   const heading = (name) => {
+    if (brief.includes(name)) return name;
     const arrow = { ascending: " ↑", descending: " ↓" }[name === listing.sort && listing.order];
     const title = `Sort by ${name === "interval" ? "the interval's width" : name}`;
     return element("button", { type: "button", value: name, title }, name + (arrow ?? ""));
@@ -70,6 +71,7 @@ function showSeries({ total, matching, offset, next_offset, series }) {
     series.some((one) => one.metric) && ["metric", (one) => one.metric],
     ["estimate", (one) => figuresOf(one).estimate, "number"],
     ["interval", (one) => figuresOf(one).interval, "number"],
+    ...brief.map((name) => [name, (one) => figuresOf(one).shown(one[name]), "number"]),
     ["samples", (one) => whole(one.samples), "number"],
     watch.overview.status.live && [
       "age",
