@@ -1,6 +1,12 @@
-"""The runs whose traces are kept. Each names its algorithm, since defaults may change."""
+"""The runs whose traces are kept. Each names its algorithm, since defaults may change.
+
+To retire a case whose results change on purpose, delete its line here and its file in traces/.
+"""
 
 from dataclasses import dataclass
+
+import numpy as np
+import pandas
 
 BASE = {"agents": 12, "rounds": 80, "seed": 7, "sigma": 1.0, "delta": 0.1, "means": (0.0, 2.0)}
 OWN = {
@@ -10,6 +16,7 @@ OWN = {
     "s-colme": {"degree": 4},
     "eb-colme": {"degree": 4},
     "local": {},
+    "mix-colme": {"degree": 4, "rounds": 32},
 }
 DRIFT = {"drift": True, "means": (0.0, 20.0), "change_round": 30, "change_share": 0.3}
 VARIANTS = {
@@ -36,7 +43,7 @@ SIMULATIONS = {
     f"{algorithm}-{variant}": settings_of(algorithm, variant)
     for algorithm in OWN
     for variant in VARIANTS
-    if variant not in NOT_APPLICABLE.get(algorithm, ())
+    if variant not in NOT_APPLICABLE.get(algorithm, ()) and algorithm != "mix-colme"
 } | {
     "b-colme-rewire-drift": settings_of("b-colme", "drift", rewire=True),
     "b-colme-student-t": settings_of(
@@ -46,6 +53,80 @@ SIMULATIONS = {
     "c-colme-alpha-constant": settings_of("c-colme", alpha=0.9),
     "colme-soft": settings_of("colme", weighting="soft"),
     "s-colme-aggressive": settings_of("s-colme", weighting="aggressive"),
+}
+
+
+def table(agents, rows, value, seed=0):
+    """A long table whose streams differ in length. `value` gives one row's further columns."""
+    random = np.random.default_rng(seed)
+    records = [
+        {"agent": f"a{agent:02}"} | value(random, agent, row)
+        for agent in range(agents)
+        for row in range(rows - agent % 4)
+    ]
+    return pandas.DataFrame(records)
+
+
+def plain(random, agent, row):
+    return {"value": random.normal(20 + 3 * (agent % 2), 1 + agent % 3)}
+
+
+def glitchy(random, agent, row):
+    return {"value": 9999.0 if (agent, row) in ((1, 20), (6, 2)) else random.normal(20 + agent % 2)}
+
+
+def coins(random, agent, row):
+    return {"value": float(random.random() < 0.2 + 0.05 * agent)}
+
+
+def two_metrics(random, agent, row):
+    metric, mean, deviation = (("temp", 21, 1), ("load", 900, 40))[row % 2]
+    return {"metric": metric, "value": random.normal(mean + deviation * (agent % 2), deviation)}
+
+
+def line(random, agent, row):
+    x, kind = random.normal(), int(random.integers(3))
+    value = (2 + agent % 2) * x + kind + random.normal(0, 0.5)
+    return {"x": x, "kind": "abc"[kind], "value": value}
+
+
+def outcomes(random, agent, row):
+    x = random.normal()
+    return {"x": x, "value": float((1 + agent % 2) * x > random.logistic())}
+
+
+def daily(random, agent, row):
+    value = 10 + agent % 2 + 3 * np.sin(2 * np.pi * 5 * row / 24) + random.normal(0, 0.5)
+    return {"time": f"2024-03-{1 + 5 * row // 24:02} {5 * row % 24:02}:00", "value": value}
+
+
+def replay(value, rows=12, **more):
+    return {"data": table(10, rows, value), "degree": 4, "seed": 7, "settle": 12} | more
+
+
+def lie(style):
+    return [{"kind": "lie", "style": style, "agents": [2]}]
+
+
+MIX = {"algorithm": "mix-colme"}
+PRIVATE = {"privacy": 4, "valid": "-3:5"}
+SIMULATIONS |= {
+    "mix-colme-plain": settings_of("mix-colme"),
+    "mix-colme-sigma": settings_of("mix-colme", "sigma"),
+    "mix-colme-vectors": settings_of("mix-colme", "vectors"),
+    "mix-colme-drift": settings_of("mix-colme", "drift", rounds=60),
+    "mix-colme-liars": settings_of("mix-colme", "sigma", faults=lie("shifted")),
+    "mix-colme-table": replay(plain, **MIX),
+    "mix-colme-coins": replay(coins, **MIX),
+    "mix-colme-glitches": replay(glitchy, 30, **MIX),
+    "mix-colme-metrics": replay(two_metrics, 16, metric_column="metric", **MIX),
+    "model-linear": replay(line, features=["x", "kind"]),
+    "model-logistic": replay(outcomes, 16, features=["x"], model="logistic"),
+    "model-cycle": replay(daily, 16, cycle=["24h"], time_column="time"),
+    "model-liars": replay(line, features=["x"], faults=lie("huge")),
+    "private-mix-colme": settings_of("mix-colme", **PRIVATE),
+    "private-mix-colme-table": replay(coins, privacy=2, valid="0:1", **MIX),
+    "private-b-colme": settings_of("b-colme", **PRIVATE),
 }
 
 
@@ -87,10 +168,30 @@ TRIED = {
     "eb-colme": ("loss", "loss-drift", "death", "restart"),
     "colme": ("loss", "restart"),
     "s-colme": ("loss",),
+    "mix-colme": ("loss", "restart"),
 }
 SCHEDULES = {
     f"{algorithm}-{name}": Schedule(settings_of(algorithm, variant, **more), actions)
     for algorithm, names in TRIED.items()
     for name, (variant, more, actions) in TROUBLES.items()
     if name in names
+}
+
+
+@dataclass(frozen=True)
+class Site:
+    """A live run of two gateways with three sensors each, which send one burst of rows."""
+
+    settings: dict
+    metrics: tuple = ("",)
+    features: int = 0
+    tolerance: float | None = None
+    """Of pooled figures, where they depend on the round in which each link was made."""
+
+
+LIVE = {"live": True, "agents": 6, "degree": 5, "seed": 7}
+SITES = {
+    "gateways-mix-colme": Site(LIVE | MIX, ("temp", "load"), tolerance=0.01),
+    "gateways-b-colme": Site(LIVE | {"algorithm": "b-colme", "sigma": 1.0, "robust": False}),
+    "gateways-linear": Site(LIVE | {"features": ["x"]}, features=1, tolerance=0.03),
 }

@@ -1,6 +1,6 @@
-"""Records the traces from the release, c6bd12e. It does not run on any later code.
+"""Records the traces from the release, 5a44bdc. It does not run on any later code.
 
-git worktree add ../release c6bd12e
+git worktree add ../release 5a44bdc
 python -m venv ../release/.venv && ../release/.venv/bin/pip install ../release
 PYTHONPATH=../release/tests ../release/.venv/bin/python tests/golden/record.py [CASE ...]
 """
@@ -9,13 +9,13 @@ import itertools
 import json
 import sys
 
-from cases import SCHEDULES, SIMULATIONS
+from cases import SCHEDULES, SIMULATIONS, SITES
 from tracing import FOLDER, Tracer, assert_same
 
-from colme.coordinator.database import Database
 from colme.coordinator.folder import collect_result
+from colme.coordinator.store.database import Database
 from colme.deploy.prepare import prepare
-from colme.protocol.control import EVENT_KINDS
+from colme.protocol.records import EVENT_KINDS
 from colme.protocol.settings import Experiment
 from support import virtual_cluster
 
@@ -29,14 +29,16 @@ def make_job(settings):
 
 
 def past_estimates(database, node, place, dimensions):
-    return database.history(node, place, dimensions)[:, 2 + dimensions :]
+    return database.history(node, place, dimensions)[1]["estimate"]
 
 
 tracer = Tracer(make_job, collect_result, Database, EVENT_KINDS, past_estimates)
 
 
 def play(name, seed, latency, save_seconds):
-    virtual_cluster.SAVE_SECONDS = save_seconds
+    virtual_cluster.TIMING["save_seconds"] = save_seconds
+    if name in SITES:
+        return tracer.feed(SITES[name], seed=seed, latency=latency)
     return tracer.play(SCHEDULES[name], seed=seed, latency=latency)
 
 
@@ -46,7 +48,7 @@ def trace_of(name):
     first, *others = (play(name, seed, *timing) for seed, timing in enumerate(TIMINGS))
     # A trace that hangs on timing would pin more than the algorithms.
     for other in others:
-        assert_same(other, first)
+        assert_same(other, first, SITES[name].tolerance if name in SITES else None)
     return first
 
 
@@ -56,6 +58,6 @@ def line(name, column):
 
 
 if __name__ == "__main__":
-    for case in sys.argv[1:] or SIMULATIONS | SCHEDULES:
+    for case in sys.argv[1:] or SIMULATIONS | SCHEDULES | SITES:
         lines = ",\n".join(line(*column) for column in trace_of(case).items())
         (FOLDER / f"{case}.json").write_text(f"{{\n{lines}\n}}\n")

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from golden.cases import SCHEDULES, SIMULATIONS
+from golden.cases import SCHEDULES, SIMULATIONS, SITES
 from golden.tracing import FOLDER, Tracer, assert_same
 
 from colme.coordinator.folder import collect_result
@@ -37,3 +37,9 @@ def test_a_simulation_is_as_in_the_release(case):
 @pytest.mark.parametrize("case", SCHEDULES)
 def test_a_run_with_faults_is_as_in_the_release(case):
     assert_same(tracer.play(SCHEDULES[case], seed=99, latency=0.002), recorded(case))
+
+
+@pytest.mark.parametrize("case", SITES)
+def test_gateways_answer_as_in_the_release(case):
+    site = SITES[case]
+    assert_same(tracer.feed(site, seed=99, latency=0.002), recorded(case), site.tolerance)

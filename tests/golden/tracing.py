@@ -1,4 +1,4 @@
-"""Plays a case and reads its trace, from the coordinator's side only.
+"""Plays a case and reads its trace, from what users can see.
 
 The release and today's code both run this file, so it imports nothing that has moved since.
 """
@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 
 import colme
+from colme.node.core.boundary import NewBatches, SaveSamples
+from colme.protocol.series import Series
 from support.virtual_cluster import Cluster
 from support.virtual_network import Network
 
@@ -20,6 +22,8 @@ TOLERANCE = 1e-9
 NODES = 4
 METRICS_STRIDE = 4
 DEADLOCK_AT = 600.0
+ANSWERS = ("samples", "local_mean", "estimate", "pooled_low", "pooled_high", "live_links")
+FED_SECONDS = 14.0
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,29 @@ class Tracer:
             cluster.clock.run(DEADLOCK_AT, lambda: cluster.coordinator.run.is_over)
             return self._trace(self.collect_result(cluster.coordinator.run, None), cluster.database)
 
+    def feed(self, site, *, seed, latency):
+        """What the gateways answer after one burst of rows."""
+        cluster = Cluster(self.make_job(site.settings), Network(random.Random(seed), latency))
+        draws, trace = np.random.default_rng(0), {}
+        sensors = {
+            name: [Series(f"{name}{n}", metric) for n in range(3) for metric in site.metrics]
+            for name in ("east", "west")
+        }
+        with contextlib.closing(cluster):
+            for name in sensors:
+                cluster.start_node(name, 0, durable=True)
+                cluster.clock.run(cluster.clock.now + 2)
+            for name, series in sensors.items():
+                rows = draws.normal(size=(len(series), 8, 1 + site.features))
+                rows[..., 0] += 2 * rows[..., 1:].sum(axis=2) + np.arange(len(series))[:, None]
+                batches = NewBatches(dict(zip(series, rows, strict=True)))
+                cluster.nodes[name].submit(batches, SaveSamples())
+            cluster.clock.run(cluster.clock.now + FED_SECONDS)
+            for name, series in sensors.items():
+                found = _answers(cluster.nodes[name].view, series, site.features)
+                trace |= {f"{name}/{key}": column for key, column in found.items()}
+        return trace
+
     def _trace(self, result, database):
         """Columns by name. What a dead node last reported depends on timing, so it is left out."""
         dimensions = result.summary["settings"]["dimensions"]
@@ -73,9 +100,18 @@ class Tracer:
         if missing:
             kept &= result.metrics["round"] > result.metrics["round"][-1] // 2
         trace |= {f"metrics/{n}": column[kept].tolist() for n, column in result.metrics.items()}
+        trace |= {f"coefficients/{n}": column.tolist() for n, column in result.coefficients.items()}
         links = zip(*(result.links[name] for name in ("a", "b", "initial", "live")), strict=True)
         trace["links"] = sorted(" ".join(map(str, link)) for link in links)
         return trace
+
+
+def _answers(view, series, features):
+    if features:
+        found = view.predict(series, np.ones((len(series), features)))
+        return {name: column.tolist() for name, column in found.items()}
+    estimates = [each.model_dump(exclude={"round"}) for each in view.series_estimates(series)]
+    return {name: [each[name] for each in estimates] for name in ANSWERS}
 
 
 class Stage:
@@ -100,11 +136,12 @@ class Stage:
         self._cluster.network.block(sources, targets, seconds)
 
 
-def assert_same(trace, golden):
+def assert_same(trace, golden, tolerance=None):
     """Columns that were added since the release are no difference."""
     for name, expected in golden.items():
+        atol = tolerance if tolerance and "local_mean" not in name else TOLERANCE
         if expected and isinstance(expected[0], float):
-            np.testing.assert_allclose(trace[name], expected, rtol=0, atol=TOLERANCE, err_msg=name)
+            np.testing.assert_allclose(trace[name], expected, rtol=0, atol=atol, err_msg=name)
         else:
             differing = sorted(set(trace[name]) ^ set(expected))
             assert trace[name] == expected, f"{name} differs in {differing[:10]}"
