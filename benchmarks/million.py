@@ -16,9 +16,7 @@ MOST_COST = 1.5
 
 
 def run(algorithm: str, agents: int) -> Usage:
-    usage = run_colme(
-        sys.executable, f"{EXPERIMENT} --algorithm {algorithm} --agents {agents}", memory=True
-    )
+    usage = run_colme(f"{EXPERIMENT} --algorithm {algorithm} --agents {agents}", memory=True)
     summary = usage.summary
     is_whole = summary["status"] == "complete" and not summary["lost_metric_rounds"]
     if not is_whole or summary["messages"] < 2 * (ROUNDS - 1) or "without peer" in usage.logs:

@@ -1,16 +1,13 @@
 """Repeat the paper's experiment over sockets, and compare it with the authors' simulator.
 
 Run as `python benchmarks/paper.py`. Exits with 1 if a round is further off than allowed.
-With `--beside PYTHON`, which has the first release installed, it compares CPU time with that.
 
 The authors' figures are from one seed of the C++ simulator of Galante, Neglia and Leonardi,
 github.com/Franco-Galante/scalable-decentralized-algorithms-AAAI25.
 """
 
 import argparse
-import os
 import resource
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -22,8 +19,6 @@ from colme.results.findings import round_from_which
 
 EXPERIMENT = "--means 0,1 --sigma 2 --degree 10 --epsilon 0.1 --delta 0.1 --rounds 2000"
 WRONG_SHARES = (0.1, 0.01)
-MOST_OF_RELEASE = {"b-colme": 0.7, "c-colme": 0.6}
-OVER_SOCKETS = "run --nodes 2"
 
 
 class Case(NamedTuple):
@@ -47,18 +42,15 @@ def children_seconds() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def run(
-    algorithm: str, seed: int, python: str = sys.executable, how: str = OVER_SOCKETS
-) -> tuple[Result, float]:
+def run(algorithm: str, seed: int) -> tuple[Result, float]:
     """The result, and the CPU seconds of all its processes."""
     flags = f"--algorithm {algorithm} {CASES[algorithm].flags} {EXPERIMENT} --seed {seed}"
-    command = [python, "-P", "-m", "colme", *how.split(), *flags.split()]
-    environment = os.environ | ({} if python == sys.executable else {"PYTHONPATH": ""})
+    command = [sys.executable, "-P", "-m", "colme", "run", "--nodes=2", *flags.split()]
     before = children_seconds()
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch) / "run"
         quietly = ["--no-report", "--log-level", "warning", "--out", str(out)]
-        ended = subprocess.run(command + quietly, stdout=subprocess.DEVNULL, env=environment)
+        ended = subprocess.run(command + quietly, stdout=subprocess.DEVNULL)
         if status := ended.returncode:
             sys.exit(f"{algorithm}: colme run ended with status {status}")
         return Result.load(out), children_seconds() - before
@@ -77,33 +69,11 @@ def compare(algorithm: str, seed: int) -> bool:
     return close
 
 
-def beside_release(algorithm: str, seed: int, release: str, turns: int) -> bool:
-    """Print the median of CPU time over the release's. `simulate` shows what needs no socket."""
-    ways = ((release, OVER_SOCKETS), (sys.executable, OVER_SOCKETS), (sys.executable, "simulate"))
-    times = [[run(algorithm, seed, *way)[1] for way in ways] for _ in range(turns)]
-    theirs, ours, alone = map(statistics.median, zip(*times, strict=True))
-    share, most = statistics.median(b / a for a, b, _ in times), MOST_OF_RELEASE[algorithm]
-    print(
-        f"{algorithm}: {ours:.1f} CPU seconds, the release {theirs:.1f}, simulate {alone:.1f}; "
-        f"ratio {share:.2f}, at most {most}: {'MISSED' if share > most else 'met'}",
-        flush=True,
-    )
-    return share <= most
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--algorithm", action="append", choices=CASES, help="default: all four")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--beside", metavar="PYTHON")
-    parser.add_argument("--turns", type=int, default=3, help="with --beside")
     options = parser.parse_args()
-    if options.beside:
-        chosen = options.algorithm or MOST_OF_RELEASE
-        if not set(chosen) <= MOST_OF_RELEASE.keys():
-            parser.error(f"--beside compares {' and '.join(MOST_OF_RELEASE)}")
-        met = [beside_release(name, options.seed, options.beside, options.turns) for name in chosen]
-        return 0 if all(met) else 1
     print(
         "| algorithm | agents | 10% wrong | authors | 1% wrong | authors | allowed "
         "| CPU seconds | authors |\n" + "|---" * 9 + "|"

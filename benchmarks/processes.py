@@ -17,10 +17,9 @@ ENVIRONMENT = {
 
 
 @contextlib.contextmanager
-def started(*words: str, python: str = sys.executable) -> Iterator[psutil.Popen]:
+def started(*words: str) -> Iterator[psutil.Popen]:
     """`colme WORDS`, killed at the end if it still runs."""
-    # PYTHONPATH would give another interpreter our colme.
-    command = [python, "-P" if python == sys.executable else "-I", "-m", "colme", *words]
+    command = [sys.executable, "-P", "-m", "colme", *words]
     with psutil.Popen(command, env=ENVIRONMENT, stdout=subprocess.DEVNULL) as process:
         try:
             yield process

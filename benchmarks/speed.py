@@ -1,7 +1,4 @@
-"""CPU, memory and traffic against their targets: `python benchmarks/speed.py [CASE...]`.
-
-With `--beside PYTHON`, each case also runs on the colme of that interpreter, such as a release's.
-"""
+"""CPU, memory and traffic against their targets: `python benchmarks/speed.py [CASE...]`."""
 
 import argparse
 import contextlib
@@ -36,9 +33,6 @@ class Usage:
     logs: str
 
 
-Colme = Callable[..., Usage]
-
-
 def peak_of(process: psutil.Process) -> float:
     """In MB. Linux keeps the highest resident size, which a sample could miss."""
     with contextlib.suppress(OSError):
@@ -52,9 +46,7 @@ def measure(command: list[str], *, memory: bool = False) -> tuple[float, list[fl
     """CPU counts the command and all its children."""
     peaks: dict[int, float] = {}
     with tempfile.TemporaryFile("w+") as output:
-        # PYTHONPATH would give another interpreter our colme.
-        environment = os.environ | ({} if command[0] == sys.executable else {"PYTHONPATH": ""})
-        process = subprocess.Popen(command, stdout=output, stderr=output, env=environment)
+        process = subprocess.Popen(command, stdout=output, stderr=output)
         while not (ended := os.wait4(process.pid, os.WNOHANG if memory else 0))[0]:
             with contextlib.suppress(psutil.Error):
                 launcher = psutil.Process(process.pid)
@@ -71,21 +63,30 @@ def measure(command: list[str], *, memory: bool = False) -> tuple[float, list[fl
     return ended[2].ru_utime + ended[2].ru_stime, list(peaks.values()), text
 
 
-def run_colme(python: str, arguments: str, *, memory: bool = False) -> Usage:
+def run_colme(arguments: str, *, memory: bool = False) -> Usage:
     with tempfile.TemporaryDirectory() as out:
-        command = [python, "-P", "-m", "colme", *arguments.split(), "--no-report", "--out", out]
+        command = [
+            sys.executable,
+            "-P",
+            "-m",
+            "colme",
+            *arguments.split(),
+            "--no-report",
+            "--out",
+            out,
+        ]
         cpu_seconds, peaks, logs = measure(command, memory=memory)
         logs += "".join(path.read_text() for path in Path(out).glob("logs/*"))
         return Usage(cpu_seconds, peaks, json.loads(Path(out, "summary.json").read_text()), logs)
 
 
-def paper(colme: Colme) -> Iterator[Row]:
+def paper() -> Iterator[Row]:
     for algorithm, target in (("b-colme", 37), ("c-colme", 12)):
         settings = f"--algorithm {algorithm} --agents 10000 --rounds 2000 {PAPER}"
         pairs = [
             (
-                colme(f"run --nodes 2 {settings}").cpu_seconds,
-                colme(f"simulate {settings}").cpu_seconds,
+                run_colme(f"run --nodes 2 {settings}").cpu_seconds,
+                run_colme(f"simulate {settings}").cpu_seconds,
             )
             for _ in range(3)
         ]
@@ -95,13 +96,13 @@ def paper(colme: Colme) -> Iterator[Row]:
         yield f"{algorithm}, ratio", statistics.median(a / b for a, b in pairs), 1.6
 
 
-def messages(colme: Colme, pairs: int = 5) -> Iterator[Row]:
+def messages(pairs: int = 5) -> Iterator[Row]:
     """A long run less a short one, which takes start-up out of both sides."""
     short, long = 100, 3100
     sent = 16 * 10 * (long - short)
 
     def ours(rounds: int) -> float:
-        usage = colme(f"run --agents 16 --degree 10 --depth 5 --means 0 --rounds {rounds}")
+        usage = run_colme(f"run --agents 16 --degree 10 --depth 5 --means 0 --rounds {rounds}")
         assert usage.summary["messages"] >= 160 * (rounds - 1), "a link was cut"
         return usage.cpu_seconds
 
@@ -117,40 +118,42 @@ def messages(colme: Colme, pairs: int = 5) -> Iterator[Row]:
     yield "message cost, ratio", statistics.median(a / b for a, b, _ in costs), 2.0
 
 
-def scale(colme: Colme) -> Iterator[Row]:
+def scale() -> Iterator[Row]:
     for algorithm in ("b-colme", "c-colme"):
         settings = f"run --algorithm {algorithm} --nodes 4 --rounds 200 {PAPER}"
-        small, large = (colme(f"{settings} --agents {n}", memory=True) for n in (10_000, 100_000))
+        small, large = (
+            run_colme(f"{settings} --agents {n}", memory=True) for n in (10_000, 100_000)
+        )
         yield f"{algorithm}, 100,000 agents, CPU seconds", large.cpu_seconds, None
         yield f"{algorithm}, 100,000 agents, MB", sum(large.peaks), None
         yield f"{algorithm}, CPU over 10,000 agents", large.cpu_seconds / small.cpu_seconds, 13
         yield f"{algorithm}, memory over 10,000 agents", sum(large.peaks) / sum(small.peaks), 13
 
 
-def crowd(colme: Colme) -> Iterator[Row]:
-    usage = colme("run --agents 256 --nodes 256 --rounds 200")
+def crowd() -> Iterator[Row]:
+    usage = run_colme("run --agents 256 --nodes 256 --rounds 200")
     yield "256 processes, wall seconds", usage.summary["wall_seconds"], None
     yield "256 processes, timeouts", sum(map(usage.logs.count, ("without peer", "is dead"))), 0
 
 
-def footprint(colme: Colme) -> Iterator[Row]:
+def footprint() -> Iterator[Row]:
     for algorithm in ("b-colme", "eb-colme"):
-        usage = colme(f"run --agents 12 --rounds 1000 --algorithm {algorithm}", memory=True)
+        usage = run_colme(f"run --agents 12 --rounds 1000 --algorithm {algorithm}", memory=True)
         yield f"a one-agent {algorithm} node, MB", max(usage.peaks[1:]), 80
 
 
-def traffic(colme: Colme) -> Iterator[Row]:
+def traffic() -> Iterator[Row]:
     """With a process for each agent, so that every link crosses the wire."""
     for algorithm in ("b-colme", "c-colme"):
         sizes = []
         for agents in (12, 48):
             settings = f"--algorithm {algorithm} --agents {agents} --degree 10 --depth 5 --means 0"
-            sizes.append(colme(f"run {settings} --rounds 101").summary["bytes"] / agents / 100)
+            sizes.append(run_colme(f"run {settings} --rounds 101").summary["bytes"] / agents / 100)
         yield f"{algorithm}, bytes an agent sends a round", sizes[1], None
         yield f"{algorithm}, the same at 48 agents over 12", sizes[1] / sizes[0], 1.01
 
 
-CASES: dict[str, Callable[[Colme], Iterator[Row]]] = {
+CASES: dict[str, Callable[[], Iterator[Row]]] = {
     case.__name__: case for case in (paper, messages, scale, crowd, footprint, traffic)
 }
 
@@ -158,20 +161,15 @@ CASES: dict[str, Callable[[Colme], Iterator[Row]]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
-    parser.add_argument("--beside", metavar="PYTHON")
     given = parser.parse_args()
     if unknown := set(given.cases) - set(CASES):
         parser.error(f"no case {', '.join(unknown)}; choose from {', '.join(CASES)}")
-    pythons = filter(None, (sys.executable, given.beside))
-    versions = [partial(run_colme, python) for python in pythons]
     missed = False
     for name in given.cases or CASES:
-        # Each row is measured as it is asked for, so the two versions take turns.
-        for (label, figure, most), *beside in zip(*map(CASES[name], versions), strict=True):
+        for label, figure, most in CASES[name]():
             miss = most is not None and figure > most
             verdict = "" if most is None else f"at most {most}: {'MISSED' if miss else 'met'}"
-            other = "".join(f"  beside {theirs:10.2f}" for _, theirs, _ in beside)
-            print(f"{label:48} {figure:10.2f}{other}  {verdict}", flush=True)
+            print(f"{label:48} {figure:10.2f}  {verdict}", flush=True)
             missed |= miss
     sys.exit(missed)
 

@@ -1,7 +1,4 @@
-"""What starting costs, against its targets: `python benchmarks/startup.py [--beside PYTHON]`.
-
-PYTHON has the first release. With it, the two take turns, and the ratio for 32 nodes is checked.
-"""
+"""What starting costs, against its targets: `python benchmarks/startup.py`."""
 
 import argparse
 import contextlib
@@ -22,10 +19,10 @@ LIVE_RUN = "--live --agents 2 --sigma 1 --interval 0.01 --listen 127.0.0.1:0 --n
 LIVE_ROUNDS = 300
 
 
-def cpu_seconds(python: str, line: str) -> float:
+def cpu_seconds(line: str) -> float:
     """Of the command and all its descendants, since each of them waits for its children."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    with started(*line.split(), python=python) as process:
+    with started(*line.split()) as process:
         if process.wait():
             sys.exit(f"colme {line} failed")
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -41,11 +38,11 @@ def wait_until(condition: Callable[[], object]) -> None:
 
 
 @contextlib.contextmanager
-def live_coordinator(python: str, flags: str = "") -> Iterator[str]:
+def live_coordinator(flags: str = "") -> Iterator[str]:
     with tempfile.TemporaryDirectory() as out:
         announced = Path(out, "coordinator.url")
         line = f"coordinator {LIVE_RUN} {flags} --log-level error --out {out}"
-        with started(*line.split(), python=python):
+        with started(*line.split()):
             wait_until(lambda: announced.exists() and announced.read_text())
             yield announced.read_text().strip()
 
@@ -55,24 +52,24 @@ def nodes_of(url: str) -> list[dict]:
         return json.load(response)["nodes"]
 
 
-def run(python: str) -> float:
+def run() -> float:
     with tempfile.TemporaryDirectory() as out:
         flags = "--agents 32 --rounds 5 --no-report --log-level error"
-        return cpu_seconds(python, f"run {flags} --out {out}")
+        return cpu_seconds(f"run {flags} --out {out}")
 
 
-def status(python: str) -> float:
-    with live_coordinator(python) as url:
-        return cpu_seconds(python, f"status --coordinator {url}")
+def status() -> float:
+    with live_coordinator() as url:
+        return cpu_seconds(f"status --coordinator {url}")
 
 
-def resident(python: str, flags: str = "") -> float:
+def resident(flags: str = "") -> float:
     """The larger of two linked nodes that were started by hand, after samples and rounds."""
-    with live_coordinator(python, flags) as url:
+    with live_coordinator(flags) as url:
         line = f"node --coordinator {url} --log-level error"
         with (
-            started(*line.split(), python=python) as one,
-            started(*line.split(), python=python) as other,
+            started(*line.split()) as one,
+            started(*line.split()) as other,
         ):
             wait_until(lambda: sum(node["round"] > 0 for node in nodes_of(url)) == 2)
             for node in nodes_of(url):
@@ -83,41 +80,27 @@ def resident(python: str, flags: str = "") -> float:
             return max(node.memory_info().rss for node in (one, other)) / MIB
 
 
-CASES: dict[str, tuple[Callable[[str], float], float | None]] = {
-    "colme --help, CPU seconds": (lambda python: cpu_seconds(python, "--help"), 0.3),
+CASES: dict[str, tuple[Callable[[], float], float | None]] = {
+    "colme --help, CPU seconds": (lambda: cpu_seconds("--help"), 0.3),
     "colme status, CPU seconds": (status, 0.3),
     "a live one-agent node, MiB": (resident, 66),
-    "the same with b-colme": (lambda python: resident(python, "--algorithm b-colme"), 66),
+    "the same with b-colme": (lambda: resident("--algorithm b-colme"), 66),
     "32 nodes and 5 rounds, CPU seconds": (run, None),
 }
-MOST_OVER_RELEASE = 0.25
-
-
-def report(label: str, figures: list[float], most: float | None) -> bool:
-    """Whether the target is missed."""
-    miss = most is not None and figures[0] > most
-    verdict = "" if most is None else f"at most {most}: {'MISSED' if miss else 'met'}"
-    beside = "".join(f"  beside {figure:6.2f}" for figure in figures[1:])
-    print(f"{label:36} {figures[0]:6.2f}{beside}  {verdict}", flush=True)
-    return miss
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--beside", metavar="PYTHON")
     parser.add_argument("--repeats", type=int, default=3, help="a figure is their median")
     given = parser.parse_args()
-    pythons = list(filter(None, (sys.executable, given.beside)))
-    for python in pythons:
-        # Leaves the bytecode cached.
-        cpu_seconds(python, "run --help")
+    cpu_seconds("run --help")  # Leaves the bytecode cached.
     missed = False
     for label, (case, most) in CASES.items():
-        turns = [[case(python) for python in pythons] for _ in range(given.repeats)]
-        missed |= report(label, [*map(statistics.median, zip(*turns, strict=True))], most)
-        if case is run and given.beside:
-            ratio = statistics.median(ours / theirs for ours, theirs in turns)
-            missed |= report("the same over the release's", [ratio], MOST_OVER_RELEASE)
+        figure = statistics.median(case() for _ in range(given.repeats))
+        miss = most is not None and figure > most
+        verdict = "" if most is None else f"at most {most}: {'MISSED' if miss else 'met'}"
+        print(f"{label:36} {figure:6.2f}  {verdict}", flush=True)
+        missed |= miss
     sys.exit(missed)
 
 

@@ -116,7 +116,7 @@ class Coordinator:
     async def _serve_node(self, channel: Channel) -> None:
         async with asyncio.timeout(limits.HANDSHAKE_SECONDS):
             registration = decode_register(await channel.receive())
-        self.run.admissions.check(registration, channel.key, self.run.members.values())
+        self.run.admissions.check(registration, channel.key)
         await self._make_way_for(registration)
         member = None
         patience = limits.HANDSHAKE_SECONDS + self.run.silence_seconds + self.run.settings.grace

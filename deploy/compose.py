@@ -140,8 +140,7 @@ def _write_parts(
     if options.image:
         image, build = options.image, {}
     else:
-        parquet = any(".parquet" in path.name.lower() for path in inputs.rglob("*"))
-        arguments = {"BASE_IMAGE": options.base_image, "EXTRAS": "parquet" if parquet else ""}
+        arguments = {"BASE_IMAGE": options.base_image, "EXTRAS": ""}
         content = write_build_context(folder / "image", options.wheels)
         # Named after its content, so that Compose never takes an older build for it.
         image = f"colme:{hashlib.sha256(f'{content}{arguments}'.encode()).hexdigest()[:12]}"

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from colme.protocol import limits
 from colme.protocol.errors import ProtocolError
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 
 Index = Annotated[int, Field(ge=0, lt=2**32)]
 Tally = Annotated[int, Field(ge=0, lt=2**63)]
@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 
 class Message(BaseModel):
-    """Unknown keys are ignored, so that a version can gain optional ones."""
+    """Unknown keys are ignored, since stored messages may hold keys that are gone."""
 
     model_config = ConfigDict(strict=True, allow_inf_nan=False, defer_build=True)
 

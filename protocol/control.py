@@ -79,8 +79,6 @@ class Register(Message):
     """Whether it keeps checkpoints, and so may be back after a goodbye."""
     algorithms: list[Name]
     has_input: bool = False
-    features: list[Name] = Field(default_factory=list)
-    """The settings that it knows, beyond those of the first release."""
     gateway: bool = False
     """Its series appear with their first samples, and `agents` means nothing."""
     holdings: Holdings | None = None
@@ -114,7 +112,7 @@ class Snapshot(Message):
     )
     """Further figures by name: for each agent one number, or one for each coordinate."""
     scores: bytes = b""
-    """A SCORE record for each agent. The first release sends none."""
+    """A SCORE record for each agent."""
     ids: bytes = b""
     """A gateway's agents at the time."""
     models: dict[Name, bytes] = Field(default_factory=dict)

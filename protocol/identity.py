@@ -2,15 +2,13 @@
 
 from colme.protocol.handshake import Answer
 
-INVITATIONS_FEATURE = "invitations"
-
 TOKEN_KEY = ""
 """Of whoever holds the shared token."""
 REVOKED_KEY = "revoked"
 """No certificate has it."""
 
 NO_ADDRESS = "127.0.0.1:0"
-"""What a dial-only node advertises. Even a node that knows of no such thing cannot connect here."""
+"""What a dial-only node advertises."""
 
 
 class Introduction(Answer):

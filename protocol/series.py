@@ -13,9 +13,6 @@ from colme.protocol.errors import InputError
 PROVISIONAL = 2**30
 """A gateway numbers its new series from here, until the coordinator has given them numbers."""
 
-SERIES_FEATURE = "series"
-"""A node that registers with it keeps metrics apart, and follows a live run that changes."""
-
 SAMPLE_AGE = "last_sample_age"
 """A live node's column of seconds since each last sample: ∞ before the first, NaN if unknown."""
 SAMPLED_AT = "last_sample_at"

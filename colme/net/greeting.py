@@ -21,8 +21,17 @@ _verdict = Decoder[Accepted | Refusal](Annotated[Accepted | Refusal, Field(discr
 
 
 def prove(token: str | None, role: bytes, challenge: bytes, nonce: bytes) -> bytes:
-    """The role keeps one end's proof from being reflected as the other's."""
-    return hmac.digest(token.encode(), role + challenge + nonce, "sha256") if token else b""
+    """The role and the version keep a proof from passing for the other end's, or a later one."""
+    signed = bytes([PROTOCOL_VERSION]) + role + challenge + nonce
+    return hmac.digest(token.encode(), signed, "sha256") if token else b""
+
+
+def _check_versions(dialer: int, listener: int) -> None:
+    if dialer != listener:
+        raise RefusedError(
+            f"the dialer speaks protocol version {dialer} and the listener {listener}; upgrade "
+            f"colme on the {'dialer' if dialer < listener else 'listener'}"
+        )
 
 
 async def refuse(channel: Channel, reason: str) -> None:
@@ -32,6 +41,7 @@ async def refuse(channel: Channel, reason: str) -> None:
 
 async def greet_as_dialer(channel: Channel, token: str | None) -> None:
     challenge = _challenge(await channel.receive())
+    _check_versions(PROTOCOL_VERSION, challenge.version)
     nonce = secrets.token_bytes(NONCE_BYTES)
     proof = prove(token, b"dialer", challenge.nonce, nonce)
     await channel.send_message(Answer(version=PROTOCOL_VERSION, nonce=nonce, proof=proof))
@@ -45,7 +55,7 @@ async def greet_as_dialer(channel: Channel, token: str | None) -> None:
 
 async def greet_with_key(channel: Channel, identity: Identity, expected: str) -> None:
     """As the dialer, where either end is invited. Nothing here depends on the token."""
-    _challenge(await channel.receive())
+    _check_versions(PROTOCOL_VERSION, _challenge(await channel.receive()).version)
     nonce, certificate = secrets.token_bytes(NONCE_BYTES), identity.certificate
     await channel.send_message(
         Introduction(version=PROTOCOL_VERSION, nonce=nonce, proof=b"", certificate=certificate)
@@ -82,11 +92,7 @@ async def greet_as_listener(
     challenge = secrets.token_bytes(NONCE_BYTES)
     await channel.send_message(Challenge(version=PROTOCOL_VERSION, nonce=challenge))
     answer = _answer(await channel.receive())
-    if answer.version != PROTOCOL_VERSION:
-        raise RefusedError(
-            f"the dialer speaks protocol version {answer.version} and the listener "
-            f"{PROTOCOL_VERSION}; install the same colme on both"
-        )
+    _check_versions(answer.version, PROTOCOL_VERSION)
     if answer.certificate:
         await _hear_key(channel, answer.certificate, doorkeeper or Doorkeeper())
         return

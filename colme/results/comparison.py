@@ -13,7 +13,7 @@ from colme.protocol.arrays import Floats, Ints, find
 from colme.protocol.errors import InputError
 from colme.results.findings import settled_metrics
 from colme.results.result import Result, Table
-from colme.settings import FEATURES, Experiment
+from colme.settings import Experiment
 from colme.system.wording import counted
 
 BOOKKEEPING = ("out", "overwrite", "no_report")
@@ -73,7 +73,7 @@ class Series:
 def flat_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """With each of the algorithm's options as option.KEY, and a graph from Python by a name."""
     # An older run lacks the later settings, and ran as with their defaults.
-    later = Experiment().model_dump(mode="json", include=set(FEATURES) - settings.keys())
+    later = Experiment().model_dump(mode="json", exclude=set(settings))
     flat = {**settings, **later}
     options = flat.pop("options")
     if isinstance(graph := flat.get("graph"), dict):

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 MAX_FAULTS = 100
 # What a shell shows for SIGKILL, which the first process of a container cannot send itself.
 CRASH_STATUS = 137
-LIES_FEATURE = "lies"
 LIE_SIZES = {"shifted": 3.0, "subtle": 2.0, "false-count": 1000.0}
 
 

@@ -21,7 +21,7 @@ from colme.protocol.control import Assignment, Register
 from colme.protocol.envelope import Parcel
 from colme.protocol.errors import InputError
 from colme.protocol.peer import Frame, decode_peer_message
-from colme.settings import FEATURES, Experiment, Settings
+from colme.settings import Experiment, Settings
 from colme.settings.loading import load_options
 
 TOLERANCE = 1e-9
@@ -108,12 +108,7 @@ def _assignments(job: Job, sizes: Sequence[int]) -> list[Assignment]:
         for node, size in enumerate(sizes):
             name, known = f"node-{node}", [job.settings.algorithm]
             message = Register(
-                name=name,
-                agents=size,
-                address=name,
-                instance=name,
-                algorithms=known,
-                features=FEATURES,
+                name=name, agents=size, address=name, instance=name, algorithms=known
             )
             run.register(message, 0.0)
     return [order for _, order in run.orders if isinstance(order, Assignment)]

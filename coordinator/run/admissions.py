@@ -1,12 +1,9 @@
 """Who has been invited, and who shut out. Nothing stored here lets anyone in without the token."""
 
-from collections.abc import Iterable
-
-from colme.coordinator.run.member import Member
 from colme.coordinator.store.facts import Facts
 from colme.protocol.control import Register
 from colme.protocol.errors import RefusedError
-from colme.protocol.identity import INVITATIONS_FEATURE, REVOKED_KEY, TOKEN_KEY
+from colme.protocol.identity import REVOKED_KEY, TOKEN_KEY
 
 UNKNOWN = "this invitation was revoked or replaced, or is newer than the coordinator's backup"
 
@@ -44,7 +41,7 @@ class Admissions:
         self._facts.holders = pem
         self.reload()
 
-    def check(self, message: Register, key: str, members: Iterable[Member]) -> None:
+    def check(self, message: Register, key: str) -> None:
         """Raises RefusedError unless the owner of `key` may register so."""
         name, expected = message.name, self.keys.get(message.name)
         if key != TOKEN_KEY and key != expected:
@@ -55,17 +52,3 @@ class Admissions:
         most = self._facts.most_agents.get(name) if key != TOKEN_KEY else None
         if most and (message.gateway or message.agents > most):
             raise RefusedError(f"node {name} was invited for {most} agent(s), and as no gateway")
-        # An older node would answer an invited one with a proof of the token, which that one
-        # could pass on to the coordinator as its own.
-        if key != TOKEN_KEY:
-            connected = (m for m in members if m.connected and m.name != name)
-            older = [m.name for m in connected if INVITATIONS_FEATURE not in m.features]
-        elif INVITATIONS_FEATURE not in message.features:
-            older = [name] * any(m.is_invited and m.name != name for m in members)
-        else:
-            older = []
-        if older:
-            raise RefusedError(
-                f"a run with invited nodes needs the feature {INVITATIONS_FEATURE!r}, which node "
-                f"{older[0]} lacks; upgrade colme on that node"
-            )

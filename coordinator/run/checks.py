@@ -9,25 +9,14 @@ from colme.protocol.arrays import FLOAT, ID
 from colme.protocol.control import Register, Report
 from colme.protocol.errors import ProtocolError, RefusedError, UnfitError
 from colme.protocol.records import EVENT, METRIC_ROW, SCORE, agent_state, reading
-from colme.protocol.series import SERIES_FEATURE
 from colme.settings import Settings
 from colme.settings.privacy import REREADING, promise_conflicts
-
-UPGRADE = "upgrade colme on the node, or start the coordinator with --algorithm eb-colme"
 
 
 def check_abilities(job: Job, mode: Mode, message: Register) -> None:
     settings = job.settings
-    # The advice below, to fall back on eb-colme, would not help with privacy.
-    lacks_privacy = settings.privacy and "privacy" not in message.features
-    if settings.algorithm not in message.algorithms and not lacks_privacy:
-        remedy = UPGRADE if job.is_built_in else "start the node with its --plugin"
-        raise UnfitError(f"the run uses {settings.algorithm}; {remedy}")
-    if lacking := [name for name in settings.needed_features() if name not in message.features]:
-        raise UnfitError(
-            f"the run needs the feature {', '.join(map(repr, lacking))}, which node {message.name} "
-            "lacks; upgrade colme on the node"
-        )
+    if settings.algorithm not in message.algorithms:
+        raise UnfitError(f"the run uses {settings.algorithm}; start the node with its --plugin")
     if message.promise:
         for problem in promise_conflicts(message.promise, settings, job.traits):
             raise UnfitError(f"node {message.name} keeps its samples private: {problem}")
@@ -60,11 +49,6 @@ def check_identity(run_id: str, mode: Mode, message: Register, known: NodeRecord
         )
     if message.run and not message.holdings and (message.run != run_id or known is None):
         remedy = "start the coordinator with that run's --out, or the node with a new --state"
-        if mode.nodes_bring_samples and SERIES_FEATURE not in message.features:
-            remedy += (
-                ". To follow changed settings or another coordinator with its samples, a live "
-                f"node needs the feature {SERIES_FEATURE!r}; upgrade colme on the node"
-            )
         raise RefusedError(f"node {message.name} belongs to another run; {remedy}")
     if known is None:
         return

@@ -21,7 +21,6 @@ class Member:
     """The roster's code for each agent's metric."""
     series: list[Series] = field(default_factory=list)
     """Only of a gateway."""
-    features: list[str] = field(default_factory=list)
     last_report_at: float = 0.0
     connected: bool = False
     health: Health = "suspect"

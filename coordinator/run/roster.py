@@ -27,7 +27,7 @@ from colme.protocol.arrays import (
 from colme.protocol.control import Assignment, Network
 from colme.protocol.identity import TOKEN_KEY
 from colme.protocol.records import DIRECTORY_ENTRY, records
-from colme.protocol.series import PROVISIONAL, SERIES_FEATURE, Series, metric_codes, ranks_within
+from colme.protocol.series import PROVISIONAL, Series, metric_codes, ranks_within
 from colme.system.wording import natural_order, some_of
 
 log = logging.getLogger(__name__)
@@ -208,9 +208,7 @@ class Roster:
         links = self._links.compress(self._link_hosts == member.record.node, axis=0)
         known, metrics = distinct(member.agents, links[:, 1]), b""
         if self._all_know_all:
-            # A node that knows of no metrics must hear only of the series that have none.
-            is_told = (self._metrics == 0) | (SERIES_FEATURE in member.features)
-            known = distinct(known, self._agents[is_told])
+            known = distinct(known, self._agents)
             if self._metrics.any():
                 metrics = to_column(self._metrics[find(self._agents, known)], ID)
         directory = records(
@@ -254,7 +252,7 @@ class Roster:
             run=self._run_id,
             node=member.record.node,
             incarnation=member.record.incarnation,
-            settings=job.settings.to_wire(member.features, everything=not job.is_built_in),
+            settings=job.settings.to_wire(everything=not job.is_built_in),
             directed_links=job.directed_links,
             agents=to_column(agents, ID),
             names=[each.agent for each in series],

@@ -91,7 +91,7 @@ class Run:
             if member and member.has_results and is_same:
                 return member  # Its last report is stored, and only the answer was lost.
             raise RefusedError(f"the run has ended as {self.state}")
-        self.admissions.check(message, key, self.members.values())
+        self.admissions.check(message, key)
         if message.run != self.id:
             message = message.model_copy(update={"incarnation": 0})  # It counts within a run.
         check_identity(self.id, self.mode, message, known if self.state == "running" else None)
@@ -119,7 +119,6 @@ class Run:
         given = message.model_dump(exclude={"incarnation", "holdings"}) | {"key": key}
         record = NodeRecord(node=0, hosted=0 if message.gateway else message.agents, **given)
         member = self.members[message.name] = Member(record, now, connected=True, health="alive")
-        member.features = message.features
         return member
 
     def _register_before_start(self, message: Register, key: str, now: float) -> Member:
@@ -170,7 +169,7 @@ class Run:
         if changed or member.health == "dead":
             log.info("node %s is back", member.name)
         record.instance, record.address = message.instance, message.address
-        record.durable, member.features = message.durable, message.features
+        record.durable = message.durable
         member.connected, member.health, member.heard_at = True, "alive", now
         member.abandoned = False
         if record.departed:

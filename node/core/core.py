@@ -36,10 +36,7 @@ from colme.node.core.view import View
 from colme.protocol.arrays import Floats
 from colme.protocol.control import Ack, Assignment, Ending, Network, Register, Report, Reset, Stop
 from colme.protocol.errors import ColmeError, RefusedError
-from colme.protocol.identity import INVITATIONS_FEATURE
-from colme.protocol.series import SERIES_FEATURE, Key
-from colme.settings import FEATURES
-from colme.settings.faults import LIES_FEATURE
+from colme.protocol.series import Key
 
 log = logging.getLogger(__name__)
 
@@ -154,9 +151,6 @@ class Core:
 
     def _registration(self, address: str) -> Register:
         engine, setup, assignment = self._engine, self._setup, self._assignment
-        if setup.is_gateway and not assignment:
-            # The first release knows no gateway, but does refuse a node of another run.
-            assignment = assignment_alone(self.name, setup.dimensions)
         return Register(
             name=self.name,
             agents=max(setup.hosted, 1),
@@ -167,9 +161,8 @@ class Core:
             durable=setup.folder is not None,
             algorithms=algorithm_names(),
             has_input=setup.has_input,
-            features=[*FEATURES, SERIES_FEATURE, INVITATIONS_FEATURE, LIES_FEATURE],
             gateway=setup.is_gateway,
-            holdings=holdings_of(assignment, self._intake.waiting.numbers > 0),
+            holdings=holdings_of(assignment, self._intake.waiting.numbers > 0, setup.is_gateway),
             promise=self._saver.pledge.held,
             rereads=setup.rereads,
         )

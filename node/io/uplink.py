@@ -18,7 +18,6 @@ from colme.protocol.control import CONTROL_PATH, Ack, Assignment, Network, decod
 from colme.protocol.errors import ColmeError, RefusedError, UnfitError
 from colme.protocol.handshake import Refusal
 from colme.protocol.identity import NO_ADDRESS
-from colme.protocol.series import SERIES_FEATURE
 from colme.settings import Settings
 from colme.settings.process import NodeOptions
 from colme.system.backoff import backoff_seconds
@@ -95,15 +94,6 @@ class Uplink:
             return bool(run and run.is_live and not run.ending)
         return isinstance(error, TlsError) and bool(self._has_joined or run)
 
-    def _refusal(self, order: Refusal) -> RefusedError:
-        if "belongs to another run" in order.reason and (
-            self._options.gateway or ((run := self._driver.core.view.run) and run.is_live)
-        ):
-            # Only the first release says that to a live node.
-            lacks = "gateway" if self._options.gateway else SERIES_FEATURE
-            return UnfitError(f"it lacks the feature {lacks!r}; upgrade colme on the coordinator")
-        return (UnfitError if order.passing else RefusedError)(order.reason)
-
     def _note_listeners(self, network: Network) -> None:
         is_stranded = all(info.address == NO_ADDRESS for info in network.nodes)
         if is_stranded and not self._is_stranded:
@@ -123,7 +113,7 @@ class Uplink:
             while True:
                 order = decode_order(await channel.receive())
                 if isinstance(order, Refusal):
-                    raise self._refusal(order)
+                    raise (UnfitError if order.passing else RefusedError)(order.reason)
                 if isinstance(order, Ack):
                     self.connected, self._has_joined, self._failures = True, True, 0
                 elif isinstance(order, Assignment) and not driver.core.view.run:

@@ -24,7 +24,6 @@ from colme.protocol.control import Ack, Assignment, Network, NodeInfo, Report
 from colme.protocol.errors import ProtocolError
 from colme.protocol.peer import Frame, Hello, decode_peer_message
 from colme.protocol.records import DIRECTORY_ENTRY, agent_state, records, records_from
-from colme.settings import FEATURES
 from support.fleet import live_job
 
 PRIVATE = {"privacy": 1, "valid": "0:1"}
@@ -39,7 +38,7 @@ def assignment_of(hosted, run, settings, node):
         run=run,
         node=node,
         incarnation=1,
-        settings=settings.to_wire(FEATURES, everything=True),
+        settings=settings.to_wire(everything=True),
         directed_links=2 * hosted,
         agents=to_column(own, ID),
         names=[f"a{place}" for place in range(hosted)],

@@ -5,7 +5,6 @@ Whatever is expected here comes from running the release itself.
 
 import contextlib
 import csv
-import io
 import json
 import re
 import shutil
@@ -69,11 +68,6 @@ def assert_has(result, tables):
 def query(path, statement):
     with contextlib.closing(sqlite3.connect(path)) as database:
         return dict(database.execute(statement))
-
-
-def part_names(state):
-    parts = query(state / "checkpoint.db", "SELECT name, data FROM parts")
-    return {*parts, *np.load(io.BytesIO(parts["checkpoint"])).files}
 
 
 def kill(*members):
@@ -168,7 +162,8 @@ class Reader(colme.Algorithm):
 
 
 def test_a_plugin_on_a_node_sees_the_flat_settings_and_a_step_of_two(release, tmp_path):
-    listing = "import json, colme.settings as s; print(json.dumps([*s.Settings.model_fields]))"
+    listing = "import json, colme.protocol.settings as s\n"
+    listing += "print(json.dumps([*s.Settings.model_fields]))"
     (tmp_path / "names.json").write_text(release.run("-c", listing, cwd=tmp_path))
     line = f"-m colme run {SMALL} --plugin=reader.py --algorithm=reader --nodes=1 --shares=1,3"
     (tmp_path / "reader.py").write_text(READER)
@@ -309,127 +304,27 @@ def test_a_killed_live_run_carries_on_with_the_same_command_and_routes(release, 
     assert site.estimate("north").keys() >= estimate.keys()
 
 
-@pytest.mark.parametrize(
-    ("line", "hosted"),
-    [
-        (f"{SMALL} --algorithm=b-colme --rewire --drift --change-round=30 --means=0,20", 4),
-        (
-            f"{SMALL} --algorithm=c-colme --test=joint --means=0:0,1:3 --estimate-sigma --warmup=9",
-            4,
-        ),
-        (f"{SMALL} --algorithm=colme", 4),
-        ("--algorithm=eb-colme --data=readings.csv", 2),
-    ],
-    ids=["b-colme", "c-colme", "colme", "eb-colme"],
-)
-def test_released_nodes_pool_with_todays_in_an_experiment(release, site, tmp_path, line, hosted):
-    coordinator = site.coordinator(TODAY, *line.split())
-    old = site.node(release, "north", f"--agents={hosted}")
-    new = site.node(TODAY, "south", f"--agents={hosted}")
-    for member in (coordinator, old, new):
-        member.finish()
-    result = colme.Result.load(tmp_path / "out")
-    assert result.summary["messages"] > 0
-    simulated = colme.simulate(tmp_path / "out/summary.json")
-    for table in ("estimates", "metrics"):
-        for title, column in getattr(simulated, table).items():
-            got = getattr(result, table)[title]
-            if column.dtype == object:
-                assert got.tolist() == column.tolist()
-            else:
-                np.testing.assert_allclose(got, column, rtol=0, atol=1e-9, err_msg=title)
-    assert part_names(tmp_path / "south") >= part_names(tmp_path / "north")
-
-
-def test_released_nodes_pool_with_todays_in_a_live_run(release, site, tmp_path):
+def test_the_health_check_and_the_embedded_example_work(release, site):
     site.coordinator(TODAY, "--live", "--algorithm=b-colme", "--sigma=5", "--interval=0.05")
-    nodes = site.node(release, "north"), site.node(TODAY, "south")
-    for name, samples in LIVE_SAMPLES.items():
-        site.post(name, samples, key="first")
-    eventually(
-        lambda: [site.estimate(name)["estimate"] for name in NODES] == [2.5, 2.5],
-        "the mean of all four samples at both nodes",
-    )
+    node = site.node(TODAY, "south")
+    eventually(lambda: site.status().get("agents") == 1, "the node")
     check = ("-m", "colme.deploy.container_health")
     listen = f"127.0.0.1:{site.ports['south']}"
     site.python(TODAY, *check, COLME_LISTEN=listen).finish()
     example = (release.source / "examples/embedded_agent.py", "boiler", "--rounds=10")
     assert "with 10 of its own" in site.python(TODAY, *example, "--coordinator", site.url).finish()
-    kill(*nodes)
+    kill(node)
     assert site.python(TODAY, *check, COLME_LISTEN=listen).finish(status=1) == ""
-    assert part_names(tmp_path / "south") >= part_names(tmp_path / "north")
 
 
-SHIFTED = """
-import colme, pydantic
-
-@colme.register_algorithm("shifted")
-class Shifted(colme.Algorithm):
-    class Options(pydantic.BaseModel):
-        shift: float = 0.0
-
-    def step(self, round_number, own, inbox):
-        return colme.Step(own.mean + self.options.shift, {})
-"""
-
-
-@pytest.fixture
-def run_with_an_option(site, tmp_path):
-    (tmp_path / "shifted.py").write_text(SHIFTED)
-    flags = ("--plugin=shifted.py", "--algorithm=shifted", "--option=shift=7")
-    return site.coordinator(TODAY, *SMALL.split(), *flags)
-
-
-def test_a_node_that_lacks_a_feature_is_refused_by_its_name(release, site, run_with_an_option):
-    refusal = site.node(release, "north", "--agents=8", "--plugin=shifted.py").finish(status=2)
-    assert re.search("needs the feature 'options'.* north ", refusal)
-    assert (site.status()["state"], site.status()["agents"]) == ("waiting", 0)
-
-
-def test_a_released_node_is_told_how_to_join_a_run_of_the_new_default(release, site):
-    site.coordinator(TODAY, "--live")
-    assert re.search("upgrade.*--algorithm eb-colme", site.node(release, "north").finish(status=2))
-
-
-def test_a_node_that_has_the_feature_takes_part(site, run_with_an_option, tmp_path):
-    site.node(TODAY, "south", "--agents=8", "--plugin=shifted.py").finish()
-    run_with_an_option.finish()
-    table = colme.Result.load(tmp_path / "out").estimates
-    np.testing.assert_allclose(table["estimate"] - table["local_mean"], [7] * 8)
-
-
-@pytest.mark.parametrize("order", [(*NODES, "coordinator"), ("coordinator", *NODES)], ids=" ".join)
-def test_a_rolling_upgrade_loses_no_sample(release, site, order):
-    def start(version, name, *flags):
-        if name in NODES:
-            return site.node(version, name)
-        return site.coordinator(version, "--live", "--interval=0.05", *flags)
-
-    def check(samples):
-        for name in NODES:
-            assert site.post(name, [samples], key=str(samples))["samples"] == samples
-        eventually(lambda: site.status().get("agents") == 2, "both nodes")
-        eventually(lambda: not any(n["trouble"] for n in site.status()["nodes"]), "their link")
-
-    members = {name: start(release, name) for name in ("coordinator", *NODES)}
-    check(1)
-    for step, name in enumerate((*order, "coordinator")):
-        members[name].process.terminate()
-        members[name].process.wait()
-        members[name] = start(TODAY, name, *["--algorithm=mix-colme"] * (step == 3))
-        check(2 + step)
-    members["north"].wait_for("--algorithm from eb-colme to mix-colme")
-    assert [site.estimate(name)["local_mean"] for name in NODES] == [3, 3]
-
-
-def test_what_the_release_cannot_do_in_a_fleet_is_refused_by_name(release, site):
+def test_another_version_is_refused_and_its_samples_wait_for_the_upgrade(release, site):
     coordinator = site.coordinator(release, "--live", "--interval=0.05")
-    assert "lacks the feature 'gateway'" in site.node(TODAY, "south", "--gateway").finish(status=2)
+    assert "upgrade colme on the listener" in site.node(TODAY, "south").finish(status=2)
     old = site.node(release, "north")
     eventually(lambda: site.status().get("agents") == 1, "the node")
     site.post("north", [1, 2], key="first")
     kill(coordinator)
-    site.coordinator(TODAY, "--live", "--interval=0.1")
-    assert re.search("needs the feature 'series'; upgrade", old.finish(status=2))
-    site.node(TODAY, "north").wait_for("--interval from 0.05 to 0.1")
-    assert site.estimate("north")["samples"] == 2
+    site.coordinator(TODAY, "--live", "--interval=0.05")
+    assert "upgrade colme on the dialer" in old.finish(status=2)
+    site.node(TODAY, "north")
+    eventually(lambda: site.estimate("north").get("samples") == 2, "the samples")

@@ -6,8 +6,12 @@ from colme.settings import Settings
 from colme.settings.changes import changes_between, in_words
 
 
-def holdings_of(assignment: Assignment | None, has_pending: bool) -> Holdings | None:
+def holdings_of(
+    assignment: Assignment | None, has_pending: bool, is_gateway: bool
+) -> Holdings | None:
     """None for a node of an experiment, which belongs to its run."""
+    if is_gateway and not assignment:
+        return Holdings(dimensions=None, ids=b"", series=SeriesList.of([]))
     if not (assignment and (settings := Settings.from_wire(assignment.settings)).live):
         return None
     return Holdings(

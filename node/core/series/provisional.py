@@ -10,7 +10,7 @@ from colme.protocol.arrays import ID, Ints, both_ways, find, ids_from, pair_keys
 from colme.protocol.control import Assignment, Network, NodeInfo
 from colme.protocol.records import DIRECTORY_ENTRY, records
 from colme.protocol.series import PROVISIONAL, Series, metric_codes, ranks_within, series_of
-from colme.settings import FEATURES, Settings
+from colme.settings import Settings
 
 NO_RUN = "none"
 """The run of a gateway that has never reached a coordinator."""
@@ -28,7 +28,7 @@ def assignment_alone(name: str, dimensions: int) -> Assignment:
         run=NO_RUN,
         node=0,
         incarnation=1,
-        settings=settings.to_wire(FEATURES, everything=False),
+        settings=settings.to_wire(everything=False),
         directed_links=settings.agents * settings.degree,
         agents=b"",
         names=[],

@@ -99,7 +99,7 @@ def test_the_summary_and_a_compose_project_repeat_the_graph(graph, tmp_path):
 def test_a_networkx_graph_names_the_agents_and_stays_off_the_wire():
     job = prepare(Experiment(graph=nx.Graph([("z", "x")])), {"x": [1.0], "y": [2.0], "z": [3.0]})
     assert (job.names, job.edges.tolist()) == (["x", "y", "z"], [[0, 2]])
-    assert "graph" not in json.loads(job.settings.to_wire([], everything=True))
+    assert "graph" not in json.loads(job.settings.to_wire(everything=True))
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,6 @@ def join(run, name, /, key="", **fields):
         "agents": 1,
         "address": NO_ADDRESS if name.startswith("nat") else "127.0.0.1:1",
         "algorithms": [run.settings.algorithm],
-        "features": ["invitations", *run.settings.needed_features()],
     }
     return run.register(Register(name=name, instance=name, **given | fields), 0.0, key)
 

@@ -131,11 +131,11 @@ async def test_another_protocol_version_is_refused(monkeypatch, caplog):
     from colme.net import greeting
 
     answer = greeting.Answer
-    monkeypatch.setattr(greeting, "Answer", lambda **fields: answer(**fields | {"version": 2}))
+    monkeypatch.setattr(greeting, "Answer", lambda **fields: answer(**fields | {"version": 1}))
     async with lone_node() as node:
-        with pytest.raises(greeting.RefusedError, match="protocol version 2"):
+        with pytest.raises(greeting.RefusedError, match="protocol version 1"):
             await node.link()
-        assert "install the same colme" in caplog.text
+        assert "upgrade colme on the dialer" in caplog.text
         assert node.run.round == 1
 
 

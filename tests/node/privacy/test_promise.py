@@ -174,7 +174,7 @@ def test_both_sides_refuse_a_run_in_which_the_promise_cannot_be_kept(experiment,
     with pytest.raises(InputError, match=named):
         core.handle([assignment_of(1, "run", job.settings, 1)], 0.0)
     assert core.view.run is None
-    known = {"algorithms": [job.settings.algorithm], "features": list(Experiment.model_fields)}
+    known = {"algorithms": [job.settings.algorithm]}
     hello = Register(name="n", agents=1, address="n:1", instance="1", promise=promise, **known)
     with pytest.raises(UnfitError, match=f"node n keeps its samples private.*{named}"):
         Run(job, database, 0.0).register(hello, 0.0)

@@ -38,7 +38,7 @@ def use_tls(club):
 @contextlib.asynccontextmanager
 async def registered(club, secret, name, **fields):
     """A node played by the test, and the coordinator's first answer."""
-    given = {"agents": 1, "address": "127.0.0.1:1", "features": ["invitations"]} | fields
+    given = {"agents": 1, "address": "127.0.0.1:1"} | fields
     async with new_session() as session:
         channel = await dial(session, club.url + CONTROL_PATH, Security(secret))
         await channel.send_message(
@@ -211,19 +211,6 @@ async def test_the_members_certificate_cannot_pass_for_the_coordinators(club):
     invited = await club.join("a")
     with pytest.raises(RefusedError, match="mismatch"):
         await call("GET", f"{invited.url}/estimate", club.holder)
-
-
-async def test_older_nodes_and_invited_ones_never_meet(club):
-    await club.open()
-    secret = await club.invite("new")
-    async with registered(club, TOKEN, "old", features=[]) as answer:
-        assert answer.type == "assignment"
-        with pytest.raises(RefusedError, match="'invitations', which node old lacks"):
-            await club.join("new", secret=secret)
-    await until(lambda: not club.coordinator.run.members["old"].connected)
-    await club.join("new", secret=secret)
-    async with registered(club, TOKEN, "old", features=[]) as answer:
-        assert "'invitations', which node old lacks" in answer.reason
 
 
 async def test_after_a_restore_a_node_works_on_until_it_is_invited_again(club):
