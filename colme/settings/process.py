@@ -106,6 +106,10 @@ class StreamOptions(Options):
     """A file with the broker's password. Default: the variable COLME_MQTT_PASSWORD."""
     mqtt_ca: Path | None = None
     """The authority that signed the certificate of an mqtts:// broker (PEM)."""
+    mqtt_cert: Path | None = None
+    """A client certificate to show an mqtts:// broker (PEM)."""
+    mqtt_key: Path | None = None
+    """That certificate's private key (PEM). Default: the one in --mqtt-cert."""
     output: Annotated[str, Field(min_length=1)] | None = None
     """A file to append estimates to as JSON lines; - is standard output. Default: - in a live
     run."""

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from colme.net.address import Address
 from colme.net.security import Security
 from colme.net.server import Server
-from colme.node.io.ingest.mqtt import Subscription
+from colme.node.io.broker import Broker
 from colme.settings.process import StreamOptions
 from support.asking import call
 
@@ -49,7 +49,7 @@ async def test_they_serve_where_python_is_strict_by_default(tmp_path, monkeypatc
     async with server.listening(Address()) as address:
         assert await call("GET", f"https://{address}/hello", security) == "hello"
         streams = StreamOptions(input="mqtts://hub/topic", mqtt_ca=tmp_path / "ca")
-        broker = Subscription(streams, is_gateway=False)
-        _, writer = await asyncio.open_connection(*address, ssl=broker._tls, server_hostname="hub")
+        broker = Broker("--input", streams.input, streams)
+        _, writer = await asyncio.open_connection(*address, ssl=broker.tls, server_hostname="hub")
         writer.close()
         await writer.wait_closed()

@@ -18,10 +18,11 @@ USER, PASSWORD = "sensor", "correct horse"
 
 
 class Broker:
-    def __init__(self, folder, settings=""):
+    def __init__(self, folder, settings="", tls_settings=""):
         self.port, self.tls_port = free_port(), free_port()
         self.url = f"mqtt://{USER}@127.0.0.1:{self.port}"
         self.password_file, self.ca = folder / "password", folder / "ca.pem"
+        self.cert, self.key = folder / "cert.pem", folder / "key.pem"
         self._config = folder / "mosquitto.conf"
         self.password_file.write_text(f"{PASSWORD}\n")
         users = folder / "users"
@@ -34,7 +35,8 @@ class Broker:
             f"user {getpass.getuser()}\npassword_file {users}\nlog_dest none\n"
             f"persistence true\npersistence_location {folder}/\n"
             f"listener {self.port} 127.0.0.1\n{settings}listener {self.tls_port} 127.0.0.1\n"
-            f"certfile {folder}/cert.pem\nkeyfile {folder}/key.pem\n"
+            f"certfile {folder}/cert.pem\nkeyfile {folder}/key.pem\ncafile {self.ca}\n"
+            f"{tls_settings}"
         )
 
     async def start(self):

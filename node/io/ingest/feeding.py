@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from time import monotonic
 
 import numpy as np
@@ -30,6 +30,8 @@ class Feeder:
             options, agent_first=intake.hosted > 1, is_gateway=intake.is_gateway
         )
         self.encoding = options.encoding
+        self.admit: Callable[[Key], None] = lambda _: None
+        """Raises ValueError for a series that these lines may not feed."""
         self._intake = intake
         self._complaints = self._unreported = 0
         self._minute_ends = 0.0
@@ -52,7 +54,7 @@ class Feeder:
             try:
                 fed |= self._read(text)
             except ValueError as error:
-                self._complain(f"{origin}, line {number}: {error}; skipped")
+                self.complain(f"{origin}, line {number}: {error}; skipped")
         return fed
 
     def flush(self) -> None:
@@ -72,13 +74,13 @@ class Feeder:
             try:
                 self._intake.take(key, numbers)
             except InputError as error:
-                self._complain(f"{error}; skipped")
+                self.complain(f"{error}; skipped")
 
     def end(self, origin: str) -> None:
         """A message or a stream has ended, and no document goes on beyond it."""
         if unfinished := self.reader.unfinished:
             self.reader.unfinished = ""
-            self._complain(f"{origin}: {quoted(unfinished)} is not valid JSON; skipped")
+            self.complain(f"{origin}: {quoted(unfinished)} is not valid JSON; skipped")
 
     def _read(self, text: str | None) -> set[Key]:
         if text is None:
@@ -94,6 +96,7 @@ class Feeder:
         if not record.rows:
             raise ValueError("the value is missing")
         key = intake.find(record.naming)
+        self.admit(key)
         if record.is_flat_list:
             intake.take(key, as_numbers(record.rows[0]))
         else:
@@ -105,7 +108,7 @@ class Feeder:
         intake.line_was_good()
         return key
 
-    def _complain(self, message: str) -> None:
+    def complain(self, message: str) -> None:
         self._intake.skip_line()
         if monotonic() >= self._minute_ends:
             if self._unreported:

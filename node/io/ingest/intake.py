@@ -27,7 +27,7 @@ class Intake:
         self.name = driver.core.name
         self.is_gateway = options.gateway
         self.hosted = 0 if options.gateway else options.agents
-        self.has_lasting_name = bool(options.name or options.state)
+        self.has_state = state.folder is not None
         self.stored = state.get
         self.skipped = 0
         """Lines of input whose value was missing or bad."""
