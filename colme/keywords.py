@@ -34,6 +34,10 @@ class Keywords(TypedDict, total=False):
     metric_column: str
     value_column: str | Sequence[str]
     time_column: str | Sequence[str]
+    trials_column: str
+    exposure_column: str
+    error_column: str
+    keep_repeats: bool
     layout: Literal["auto", "long", "wide"]
     decimal: Literal["auto", "point", "comma"]
     date_order: Literal["auto", "day-first", "month-first", "year-first"]

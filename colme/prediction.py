@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
 from colme.data.cells import listing, name_of
 from colme.data.features import read_features, seconds_of
@@ -27,7 +28,7 @@ from colme.system.wording import counted
 log = logging.getLogger(__name__)
 
 # The others describe one file, and not the meaning of its columns.
-INHERITED = ("agent_column", "time_column", "date_order", "missing")
+INHERITED = ("agent_column", "metric_column", "time_column", "date_order", "missing")
 
 
 class Predicted(NamedTuple):
@@ -49,7 +50,9 @@ def predict_table(results: Result | StrPath, data: object, given: dict[str, Any]
     """`given` has settings for reading the table that differ from the run's."""
     result, models = _models_in(results)
     stored = result.summary["settings"]
-    settings = TableSettings.model_validate({name: stored[name] for name in INHERITED} | given)
+    settings = TableSettings.model_validate(
+        {n: stored[n] for n in INHERITED if n in stored} | given
+    )
     table = _table(data, settings, models)
     agents, terms = _agents(table, models), models.design.expand(_rows(table, models))
     for note in table.notes:
@@ -104,11 +107,17 @@ def _table(data: Any, settings: TableSettings, models: Models) -> Table:
 
 
 def _agents(table: Table, models: Models) -> Array:
-    column = table.require(table.settings.agent_column or "agent", "--agent-column")
-    encoded = table.body[column].combine_chunks().dictionary_encode()
+    agents, metric = table.settings.agent_column or "agent", table.settings.metric_column
+    cells = table.body[table.require(agents, "--agent-column")]
+    if metric:
+        metrics = table.body[table.require(metric, "--metric-column")]
+        cells = pc.binary_join_element_wise(cells, metrics, "/")
+    encoded = cells.combine_chunks().dictionary_encode()
     names = [name_of(cell) for cell in encoded.dictionary.to_pylist()]
     places = {name: place for place, name in enumerate(models.agents)}
     if strangers := [name for name in names if name not in places]:
+        if metric:  # The results hold one fleet's model, and not one for each metric.
+            raise InputError(f"the run has no model for {listing(strangers)}; leave those rows out")
         table.notes.append(
             f"The fleet's model serves {counted(len(strangers), 'unknown agent')}: "
             f"{listing(strangers)}."

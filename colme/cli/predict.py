@@ -19,13 +19,16 @@ from colme.results.result import replacing
 from colme.settings.process import LogOptions
 from colme.settings.table import TableSettings
 
+_WEIGHTS = ("trials_column", "exposure_column", "error_column")
+_ABOUT_SAMPLES = ("data", "value_column", "layout", "keep_repeats", *_WEIGHTS)
+
 
 @subcommand("predict", common="--data --out")
 @click.argument("results", type=click.Path(path_type=Path))
 @click.option("--data", required=True, type=click.Path(path_type=Path), help="The rows.")
 @click.option("--out", type=click.Path(path_type=Path), help="A CSV file. Default: the screen.")
 @click.option("--plugin", multiple=True, help="A file or module with the run's learner.")
-@flags_of(TableSettings, LogOptions, without=("data", "value_column", "layout"))
+@flags_of(TableSettings, LogOptions, without=_ABOUT_SAMPLES)
 def command(results: Path, data: Path, out: Path | None, **flags: Any) -> None:
     """Predict each row of a table by its agent's model in the folder RESULTS.
 

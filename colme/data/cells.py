@@ -33,6 +33,10 @@ TIME_NAME = re.compile(
     r"(time|date|datetime|timestamp|epoch|elapsed|datum|zeit|fecha)(utc|local|m?s|sec|min|h)?"
     r"|year|month|week|day|hour|minute|seconds?|ts"
 )
+OWN_TIME = re.compile(
+    r"(time|date|datetime|timestamp|ts|datum|zeit)(utc|local)?|last(chang|updat)ed"
+)
+"""Holds a reading's time, even with no --time-column."""
 INDEX_NAME = re.compile(r"|index|indexlevel0|idx|unnamed0|row|record|round|step|sample|no|nr")
 
 TYPE_OR_RATE = re.compile(r"\d+[sdn]|1/[^\W\d].*|10\^.*")

@@ -6,12 +6,14 @@ import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from colme.data.cells import listing, numbers_among
+from colme.data.ordering import Times, joined, likely_readings, overlaps
 from colme.protocol import limits
 from colme.protocol.arrays import Array, Bools, Floats, Ints
 from colme.protocol.errors import InputError
@@ -23,7 +25,6 @@ from colme.system.wording import counted
 MAX_NOTES = 20
 _COUNTED_AGENTS = 4096
 """Arrow sorts so few keys by counting them, with a quarter of NumPy's time and half its memory."""
-DATE_ORDERS = ("day-first", "month-first", "year-first")
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -45,27 +46,21 @@ class Streams:
     rows: Floats | None = None
     """With --features or --cycle, each sample's row of colme.estimate.models.design."""
     categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    times: Floats | None = None
+    """Each sample's, in seconds since 1970; one with no zone is read as if in UTC. Bare numbers
+    under 1e8, and times of day, count from some other start. Only --time-column sorts by them."""
+    utc_offsets: Floats | None = None
+    """If the times have zones, the seconds to add to each for its local time."""
+    units: dict[str, str] = field(default_factory=dict)
+    """By metric, where known. With no column of metrics, the key is ""."""
+    weight: str | None = None
+    """trials, exposure or error."""
+    weights: Floats | None = None
 
     def between(self, start: int, end: int) -> Floats:
         """These samples as a node takes them: each one's value, and then its row."""
         values = self.values[start:end]
         return values if self.rows is None else np.hstack((values, self.rows[start:end]))
-
-
-@dataclass
-class Times:
-    kind: str
-    first: str
-    """The first cell and its place, for messages."""
-    readings: dict[str, Floats]
-    """Seconds, for each order of day, month and year that fits every cell."""
-    has_short_years: bool = False
-
-    def check_kind(self, kind: str, cell: str) -> None:
-        if kind != self.kind:
-            raise InputError(
-                f"{cell} is {kind}, but {self.first} is {self.kind}. Write them alike."
-            )
 
 
 class Numbering(dict[str, int]):
@@ -95,10 +90,13 @@ class Collector:
         self.notes: list[str] = []
         self.columns: list[str] = []
         self.times: list[Times] = []
-        """If the samples are to be ordered, one for each `add` that kept any."""
+        """One for each `add` that kept any samples, if its table has times."""
+        self.weights: list[Floats] = []
+        self.units: dict[str, tuple[str, str]] = {}
+        """By metric: its unit, and where that was first seen."""
         self.tables: list[tuple[Any, Ints]] = []
         """For a model: each table, and its row for each sample that was kept."""
-        self._source = source
+        self._source, self._settings = source, settings
         self._missing = numbers_among(settings.missing)
         self._agents: list[Array] = []
         self._values: list[Floats] = []
@@ -127,14 +125,29 @@ class Collector:
             )
         return self.numbering.setdefault(series.label, len(self.numbering))
 
-    def streams(self) -> Streams:
+    def streams(self, rows: Floats | None = None) -> Streams:
+        """`rows` are a model's, with one for each sample. Those with a gap are left out."""
         if not any(map(len, self._agents)):
             cause = ": every value is empty or NA" if self._gaps else ". Add rows below the header"
             raise InputError(" ".join([f"{self._source} has no samples{cause}.", *self.notes[:3]]))
-        agents, values = _joined(self._agents), _joined(self._values)
-        order = self._order(agents)
-        values, self.order = values.take(order, axis=0), order if self.tables else None
-        del order
+        agents, values = joined(self._agents), joined(self._values)
+        weights = joined(self.weights) if self.weights else None
+        order, seconds = self._order(agents)
+        if rows is not None:
+            order = order[~np.isnan(rows[order]).any(axis=1)]
+        if seconds is not None and len(self.times) > 1 and not self._settings.keep_repeats:
+            files = np.arange(len(self._agents)).repeat(list(map(len, self._agents)))
+            whole = np.column_stack([part for part in (values, weights, rows) if part is not None])
+            if (repeats := overlaps(agents, seconds, files, whole)).any():
+                order = order[~repeats[order]]
+                self.notes.append(
+                    f"Dropped {counted(int(repeats.sum()), 'repeat')} of samples in earlier files. "
+                    "To count them again, pass --keep-repeats."
+                )
+        agents, values = (
+            agents[order] if len(order) < len(agents) else agents,
+            values.take(order, 0),
+        )
         if self._gaps:
             what = counted(self._gaps, "empty or NA cell")
             if values.shape[1] > 1:
@@ -156,53 +169,41 @@ class Collector:
             ]
         offsets = np.concatenate([[0], np.cumsum(counts[counts > 0])]).astype(np.int64)
         series = [self._series[name] for name in names] if self._series else ()
-        values = np.ascontiguousarray(values)
-        return Streams(names, offsets, values, self.columns, self.notes, series)
+        zones = [t.offsets for t in self.times if t.offsets is not None and seconds is not None]
+        return Streams(
+            *(names, offsets, np.ascontiguousarray(values), self.columns, self.notes, series),
+            rows=None if rows is None else rows[order],
+            times=None if seconds is None else seconds[order],
+            utc_offsets=joined(zones)[order] if len(zones) == len(self.times) > 0 else None,
+            units={metric: unit for metric, (unit, _) in self.units.items()},
+            weight=next(iter(self._settings.weight_columns), None),
+            weights=None if weights is None else weights[order],
+        )
 
-    def _order(self, agents: Array) -> Ints:
-        if not self.times and len(self.numbering) <= _COUNTED_AGENTS and "pyarrow" in sys.modules:
-            import pyarrow.compute as pc
-
-            return np.asarray(pc.array_sort_indices(agents)).view(np.int64)
+    def _order(self, agents: Array) -> tuple[Ints, Floats | None]:
+        """Also gives the samples' times, if all have one and it is clear how to read them."""
         # NumPy sorts 16-bit keys by radix, in linear time.
         keys = agents.astype(np.uint16) if len(self.numbering) <= 2**16 else agents
-        if not self.times:
-            return np.argsort(keys, kind="stable")
-        first = self.times[0]
-        for times in self.times:
-            first.check_kind(times.kind, times.first)
-        readings: dict[str, Floats] = {}
-        for order in DATE_ORDERS:
-            if all(order in times.readings for times in self.times):
-                seconds = _joined([times.readings[order] for times in self.times])
-                if not any(np.array_equal(seconds, other) for other in readings.values()):
-                    readings[order] = seconds
-        if not readings:
-            raise InputError(f"{self._source}: the files' dates differ in order. Write them alike.")
-        orders = {order: np.lexsort([seconds, keys]) for order, seconds in readings.items()}
-        if len(orders) == 1:
-            return orders.popitem()[1]
-        by_agent = np.argsort(keys, kind="stable")
-        within = np.diff(agents[by_agent]) == 0
-        steps = {order: np.diff(seconds[by_agent])[within] for order, seconds in readings.items()}
-        steady = {order for order in steps if _is_steady(steps[order])}
-        # Rows in no order show nothing by their steps, but their days may be evenly spaced.
-        likely = steady or {min(readings, key=lambda order: _unevenness(readings[order]))}
-        if "year-first" not in likely:
-            orders.pop("year-first", None)
-        best = min(orders, key=lambda order: np.abs(steps[order]).sum())
-        rivals = [order for order in orders if not np.array_equal(orders[order], orders[best])]
-        if rivals and rivals != ["year-first"]:
-            if not (first.has_short_years and best in steady):
-                raise InputError(
-                    f"{first.first} could be {' or '.join(orders)}, and the rows' order depends on "
-                    f"it. Pass {' or '.join(f'--date-order {order}' for order in orders)}."
-                )
-            self.notes.append(
-                f"{first.first} was read as {best}, which gives the smallest steps in time. If "
-                "that is wrong, pass --date-order."
-            )
-        return orders[best]
+        sorts, readings = bool(self._settings.time_columns), {}
+        if len(self.times) == sum(map(bool, map(len, self._agents))):
+            with nullcontext() if sorts else suppress(InputError):
+                readings = likely_readings(self.times, keys, self.notes)
+        if sorts:
+            order, *rivals = (np.lexsort([seconds, keys]) for seconds in readings.values())
+        elif len(self.numbering) <= _COUNTED_AGENTS and "pyarrow" in sys.modules:
+            import pyarrow.compute as pc
+
+            order, rivals = np.asarray(pc.array_sort_indices(agents)).view(np.int64), []
+        else:
+            order, rivals = np.argsort(keys, kind="stable"), []
+        if len(readings) < 2:
+            return order, next(iter(readings.values()), None)
+        doubt = f"{self.times[0].first} could be {' or '.join(readings)}"
+        remedy = f"Pass {' or '.join(f'--date-order {name}' for name in readings)}."
+        if not all(np.array_equal(order, rival) for rival in rivals):
+            raise InputError(f"{doubt}, and the rows' order depends on it. {remedy}")
+        self.notes.append(f"{doubt}, so the samples have no times. {remedy}")
+        return order, None
 
     def _note_odd_names(self, names: list[str]) -> None:
         def key(name: str) -> str:
@@ -216,18 +217,3 @@ class Collector:
             )
         if spoilt := [name for name in names if "\ufffd" in name]:
             self.notes.append(f"Bytes of {listing(spoilt)} do not fit the file. See --encoding.")
-
-
-def _joined(parts: list[Array]) -> Array:
-    return np.concatenate(parts) if len(parts) > 1 else parts[0]
-
-
-def _is_steady(steps: Floats) -> bool:
-    """Whether nine steps in ten go one way. One step down is too few to show newest first."""
-    signs = np.sign(steps)
-    return bool(abs(signs.sum()) >= 0.8 * np.abs(signs).sum() > (signs.sum() < 0))
-
-
-def _unevenness(seconds: Floats) -> float:
-    gaps = np.diff(np.unique(seconds // 86_400))
-    return round(float(gaps.std() / gaps.mean()), 1) if len(gaps) else 0.0

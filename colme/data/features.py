@@ -1,16 +1,17 @@
 """A table's features and times, as the rows that a model takes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow.compute as pc
 
 from colme.data.cells import fitting_marks, listing, number_of, numbers_among, text_of
-from colme.data.collecting import DATE_ORDERS, Collector, Streams, Times
+from colme.data.collecting import Collector, Streams
 from colme.data.layout import Layout
 from colme.data.levels import level_of
 from colme.data.numbers import read_numbers
+from colme.data.ordering import Times, readings_of
 from colme.data.table import Table
 from colme.estimate.models.design import OTHER, Design, spellings
 from colme.protocol import limits
@@ -38,11 +39,13 @@ def feature_table(table: Table, layout: Layout) -> Table:
     return replace(table)
 
 
-def with_features(streams: Streams, collector: Collector, experiment: Experiment) -> Streams:
-    """Add each sample's row, and leave out the samples that lack a feature."""
-    if experiment.cycle and not collector.times:
+def with_features(collector: Collector, experiment: Experiment) -> Streams:
+    """With each sample's row, and without the samples that lack a feature."""
+    if not collector.tables:
+        return collector.streams()
+    if experiment.cycle and len(collector.times) < len(collector.tables):
         raise InputError("--cycle needs each row's time. Name its column with --time-column.")
-    notes, tables = list(streams.notes), [table for table, _ in collector.tables]
+    notes, tables = collector.notes, [table for table, _ in collector.tables]
     for table in tables:
         table.notes = notes
     categories = {
@@ -61,7 +64,6 @@ def with_features(streams: Streams, collector: Collector, experiment: Experiment
                 f"The times are bare numbers, so they are read as seconds, and their span of "
                 f"{span:g} is under half a --cycle. If they count hours or days, convert them."
             )
-    rows = rows[collector.order]
     gaps = np.isnan(rows)
     whole = ~gaps.any(axis=1)
     if not whole.all():
@@ -71,18 +73,7 @@ def with_features(streams: Streams, collector: Collector, experiment: Experiment
         if not whole.any():
             raise InputError(f"Every row lacks one of {lacking}. Take that out of --features.")
         notes.append(f"Skipped {counted(int((~whole).sum()), 'row')} with no number for {lacking}.")
-    counts = np.add.reduceat(whole.astype(np.int64), streams.offsets[:-1])
-    if lost := [name for name, count in zip(streams.names, counts, strict=True) if not count]:
-        notes.append(f"Left out {counted(len(lost), 'agent')} with no whole row: {listing(lost)}.")
-    return replace(
-        streams,
-        names=[name for name, count in zip(streams.names, counts, strict=True) if count],
-        offsets=np.concatenate(([0], np.cumsum(counts[counts > 0]))),
-        values=streams.values[whole],
-        notes=notes,
-        rows=rows[whole],
-        categories=categories,
-    )
+    return replace(collector.streams(rows), categories=categories)
 
 
 def _first_text(table: Table, column: int) -> str | None:
@@ -149,25 +140,20 @@ def read_features(table: Table, design: Design, unseen: list[str] | None = None)
                 known = set(design.categories[name])
                 unseen += [f"{name}={v}" for v in levels if v and known.isdisjoint(spellings(v))]
         else:
-            table.units = []
-            numbers = read_numbers(table, [column])[:, 0]
-            for unit in table.units:
+            numbers, _, units = read_numbers(table, [column], one_unit=True)
+            for unit in filter(None, units):
                 note = (
                     f"Dropped the unit {quoted(unit)} of the feature {quoted(name)}. Units are "
                     "never converted, so a run and its predictions must use the same."
                 )
                 table.notes += [note] * (note not in table.notes)
-            gaps = np.isin(numbers, numbers_among(table.settings.missing))
-            rows[:, place] = np.where(gaps, np.nan, numbers)
+            gaps = np.isin(numbers[:, 0], numbers_among(table.settings.missing))
+            rows[:, place] = np.where(gaps, np.nan, numbers[:, 0])
     return rows
 
 
 def seconds_of(times: Sequence[Times], periods: Sequence[float]) -> Array:
-    readings: Mapping[str, Floats] = {
-        order: np.concatenate([part.readings[order] for part in times])
-        for order in DATE_ORDERS
-        if all(order in part.readings for part in times)
-    }
+    readings = readings_of(times)
     first, *others = readings.values()
     if any(((other - first) % period).any() for other in others for period in periods):
         raise InputError(

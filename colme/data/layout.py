@@ -11,6 +11,7 @@ from colme.data.ambiguities import ambiguous_column
 from colme.data.cells import (
     INDEX_NAME,
     MISSING,
+    OWN_TIME,
     TIME_NAME,
     TOTAL,
     fitting_marks,
@@ -18,8 +19,8 @@ from colme.data.cells import (
     listing,
     name_key,
 )
+from colme.data.moments import KINDS, kind_of_time
 from colme.data.table import Table, columns_of
-from colme.data.times import kind_of_time
 from colme.protocol import limits
 from colme.protocol.errors import InputError
 from colme.system.textfile import quoted
@@ -37,6 +38,7 @@ class Layout:
     """A sample's coordinates, or in a wide table a column for each agent."""
     agent: int | None = None
     metric: int | None = None
+    weight: int | None = None
     wide: bool = False
     label: int | None = None
     """The column in which a row of totals would say so."""
@@ -54,9 +56,17 @@ def layout_of(table: Table, *, in_folder: bool) -> Layout:
     if asked.metric_column:
         layout.metric = table.require(asked.metric_column, "--metric-column")
         taken = [*taken, layout.metric]
+    for kind, name in asked.weight_columns.items():
+        if layout.weight is not None or len(layout.values) > 1 or asked.layout == "wide":
+            raise InputError(
+                "Give at most one of --trials-column, --exposure-column and --error-column, for a "
+                "long table with one --value-column."
+            )
+        layout.weight = table.require(name, f"--{kind}-column")
+        taken = [*taken, layout.weight]
     has_agent = asked.layout == "long" or asked.agent_column or table.find("agent") is not None
     has_value = layout.values or (asked.layout != "wide" and table.find("value") is not None)
-    if asked.layout == "wide" or not (has_agent or has_value or in_folder):
+    if asked.layout == "wide" or not (has_agent or has_value or in_folder or asked.weight_columns):
         if asked.agent_column:
             raise InputError("--agent-column is for long tables. Leave it or --layout wide out.")
         layout.wide, layout.values = True, layout.values or _agent_columns(table, taken)
@@ -72,8 +82,8 @@ def layout_of(table: Table, *, in_folder: bool) -> Layout:
     used = [column for column in (*layout.values, *taken, layout.agent) if column is not None]
     if len(set(used)) < len(used):
         raise InputError(
-            f"{table.place(None, max(used, key=used.count))} is named twice among --agent-column, "
-            "--value-column, --metric-column and --time-column. Give each its own column."
+            f"{table.place(None, max(used, key=used.count))} is named twice, by --value-column "
+            "and its like. Give each flag its own column."
         )
     if len(layout.values) > limits.MAX_DIMENSIONS and not layout.wide:
         raise InputError(f"--value-column is over the limit of {limits.MAX_DIMENSIONS} columns.")
@@ -84,7 +94,16 @@ def layout_of(table: Table, *, in_folder: bool) -> Layout:
         *layout.times,
         *(c for c in others if _role(table, c) in (_TIMES, _ROW_LABELS)),
     )
+    layout.times = layout.times or _own_times(table, others)
     return layout
+
+
+def _own_times(table: Table, columns: list[int]) -> list[int]:
+    """With no --time-column: the one column that is called a time, or a date and a time of day."""
+    named = [column for column in columns if OWN_TIME.fullmatch(name_key(table.header[column]))]
+    kinds = {_kind_of_time(table, column) for column in named}
+    is_pair = len(named) == 2 and kinds == {KINDS[0], KINDS[2]}
+    return named if is_pair or (len(named) == 1 and kinds != {KINDS[0]}) else []
 
 
 def _time_columns(table: Table) -> list[int]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,12 +15,11 @@ from colme.data.cells import (
     OTHER_MARK,
     TYPED,
     fitting_marks,
-    listing,
     number_of,
     text_of,
 )
 from colme.data.table import HEAD_ROWS, Table, any_has, bytes_of
-from colme.protocol.arrays import Floats
+from colme.protocol.arrays import Array, Floats
 from colme.protocol.errors import InputError
 from colme.protocol.limits import MAX_SAMPLE
 from colme.system.textfile import quoted
@@ -31,8 +30,15 @@ _NO_UNIT = re.compile(r"[kKMGBTeEOoIl]|[MB]il|Tri|mn|bn|thousand|[mb]illion")
 _ANSWERS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 
 
-def read_numbers(table: Table, columns: Sequence[int]) -> Floats:
+class Numbers(NamedTuple):
+    values: Floats
     """A row for each of the table's, with NaN for what is missing."""
+    codes: Array | None = None
+    """If any has a unit, each one's place in `units`, where 0 is none."""
+    units: Sequence[str] = ()
+
+
+def read_numbers(table: Table, columns: Sequence[int], *, one_unit: bool = False) -> Numbers:
     cells = table.texts(columns)
 
     def place(text: str) -> str:
@@ -40,7 +46,7 @@ def read_numbers(table: Table, columns: Sequence[int]) -> Floats:
         return table.place(row, columns[column])
 
     if (answers := _answers(table, columns)) is not None:
-        return answers.reshape(len(columns), -1).T
+        return Numbers(answers.reshape(len(columns), -1).T)
     if table.settings.missing:  # A word such as "n,a" or "9,999" must not decide the mark.
         cells = table.cells(columns)
     mark, source = _decimal_mark(table, cells, place)
@@ -48,7 +54,7 @@ def read_numbers(table: Table, columns: Sequence[int]) -> Floats:
         if (values := _plain_floats(table, cells, mark)) is None:
             values = _plain_floats(table, table.cells(columns), mark)
         if values is not None:
-            return values.reshape(len(columns), -1).T
+            return Numbers(values.reshape(len(columns), -1).T)
     cells = table.cells(columns)
     is_plain = pc.match_substring_regex(cells, rf"^-?\d{{1,40}}(\{mark}\d+)?$")
     values = _floats(pc.if_else(is_plain, cells, None), mark)
@@ -73,13 +79,13 @@ def read_numbers(table: Table, columns: Sequence[int]) -> Floats:
             table.notes.append(note)
     codes = np.asarray(encoded.indices)
     values[odd] = np.array([number for number, _ in read])[codes]
-    if any(unit for _, unit in read):
-        names, kinds = np.unique(["", *(unit for _, unit in read)], return_inverse=True)
-        units = np.zeros(len(values), np.int32)
-        units[odd] = kinds[1:][codes]
-        units[np.isnan(values)] = -1
-        _check_units(table, columns, units.reshape(len(columns), -1), names.tolist())
-    return values.reshape(len(columns), -1).T
+    names, kinds = np.unique(["", *(unit for _, unit in read)], return_inverse=True)
+    units = np.zeros(len(values), np.int32)
+    units[odd] = kinds[1:][codes]
+    grid, units_at = values.reshape(len(columns), -1).T, units.reshape(len(columns), -1).T
+    if one_unit:
+        common_unit(table, columns, np.where(np.isnan(grid), -1, units_at), names.tolist())
+    return Numbers(grid, units_at if len(names) > 1 else None, names.tolist())
 
 
 def _answers(table: Table, columns: Sequence[int]) -> Floats | None:
@@ -141,22 +147,19 @@ def _decimal_mark(table: Table, cells: Any, place: Callable[[str], str]) -> tupl
     return ".", ""
 
 
-def _check_units(table: Table, columns: Sequence[int], units: Any, names: list[str]) -> None:
-    """`units` has a row for each column, of indices into `names`; 0 is none and -1 no sample."""
-    dropped: dict[str, None] = {}
-    for column, codes in zip(columns, units, strict=True):
-        used = [code for code in np.unique(codes).tolist() if code >= 0]
-        named = [names[code] for code in used if code]
-        if len(named) > 1 or (len(used) > 1 and _NO_UNIT.fullmatch(named[0])):
-            first, second = sorted(int((codes == code).argmax()) for code in used[-2:])
-            texts = [quoted(table.row(row)[column]) for row in (first, second)]
-            raise InputError(
-                f"{table.place(second, column)}: {texts[1]} has another unit than {texts[0]} on "
-                f"{table.unit} {table.lines[first]}. Units are never converted; export in one."
-            )
-        if len(used) > 1:
-            table.notes.append(f"{table.place(None, column)}: only some cells are in {named[0]}.")
-        dropped |= dict.fromkeys(named)
-    if len(dropped) > 1:
-        table.notes.append(f"{table.name}: the columns differ in unit: {listing(list(dropped))}.")
-    table.units += dropped
+def common_unit(table: Table, columns: Sequence[int], codes: Array, names: Sequence[str]) -> str:
+    """`codes` has a place in `names` for each cell of these columns, or -1 to pass it over."""
+    used = [code for code in np.unique(codes).tolist() if code >= 0]
+    named = [names[code] for code in used if code]
+    if len(named) > 1 or (len(used) > 1 and _NO_UNIT.fullmatch(named[0])):
+        spots = sorted(divmod(int((codes == code).argmax()), len(columns)) for code in used[-2:])
+        first, second = (quoted(table.row(row)[columns[at]]) for row, at in spots)
+        raise InputError(
+            f"{table.place(spots[1][0], columns[spots[1][1]])}: {second} has another unit than "
+            f"{first} on {table.unit} {table.lines[spots[0][0]]}. Units are never converted; "
+            "export in one, or choose columns that share one with --value-column."
+        )
+    if len(used) > 1:
+        table.notes.append(f"{table.place(None, columns[0])}: only some cells are in {named[0]}.")
+    table.units += named
+    return "".join(named)

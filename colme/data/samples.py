@@ -15,11 +15,13 @@ from colme.data.collecting import Collector, Numbering
 from colme.data.documents import QUANTITY, is_label
 from colme.data.features import feature_table
 from colme.data.layout import Layout, layout_of
-from colme.data.numbers import read_numbers
+from colme.data.measures import WEIGHTS, is_possible, names_unit
+from colme.data.moments import kind_of_time
+from colme.data.numbers import Numbers, common_unit, read_numbers
 from colme.data.table import HEAD_ROWS, Table, bytes_of
-from colme.data.times import kind_of_time, read_times
+from colme.data.times import read_times
 from colme.protocol import limits
-from colme.protocol.arrays import Array, Bools
+from colme.protocol.arrays import Array, Bools, Floats
 from colme.protocol.errors import InputError
 from colme.protocol.series import Series
 from colme.settings.models import ModelSettings
@@ -47,7 +49,9 @@ def add_table(collector: Collector, table: Table, owner: str | None = None) -> t
     layout = layout_of(table, in_folder=owner is not None)
     height = max(height, len(table.lines))
     _drop_totals(table, layout)
-    values = read_numbers(table, layout.values)
+    numbers = read_numbers(table, layout.values)
+    values = numbers.values
+    weights = _weights(table, layout, values)
     sampled = np.asarray(~np.isnan(values).all(axis=1))
     numbering = collector.numbering if layout.metric is None else Numbering()
     agents = _agents(numbering, table, layout, owner or "", sampled)
@@ -59,6 +63,7 @@ def add_table(collector: Collector, table: Table, owner: str | None = None) -> t
             "it holds samples."
         )
     _check_quantities(table, layout, agents, sampled)
+    _check_units(collector, table, layout, numbers)
     names = ["value"] if layout.wide else [table.header[at] or "value" for at in layout.values]
     collector.columns = collector.columns or names
     width = len(layout.values)
@@ -68,18 +73,77 @@ def add_table(collector: Collector, table: Table, owner: str | None = None) -> t
         lambda at: table.place(at // width, layout.values[at % width]),
     ).reshape(-1, width // len(names))
     used = np.asarray(kept.any(axis=1))
-    if isinstance(table.settings, ModelSettings) and table.settings.has_model:
+    if isinstance(table.settings, ModelSettings) and table.settings.has_model and used.any():
         collector.tables.append((feature_table(table, layout), kept.nonzero()[0]))
+    if weights is not None:
+        collector.weights.append(weights[used])
     if layout.times and used.any():
         table.drop(~used)
-        times = read_times(table, layout.times)
-        if layout.wide:
-            repeats = kept.sum(axis=1)[used]
-            times.readings = {order: at.repeat(repeats) for order, at in times.readings.items()}
-        collector.times.append(times)
+        _add_times(collector, table, layout, kept.sum(axis=1)[used] if layout.wide else None)
     collector.notes += table.notes
     table.release()
     return height, height - int(used.sum()), _columns_used(table, layout)
+
+
+def _add_times(collector: Collector, table: Table, layout: Layout, repeats: Array | None) -> None:
+    try:
+        times = read_times(table, layout.times)
+    except InputError as error:
+        if table.settings.time_columns:
+            raise
+        table.notes.append(f"The samples have no times: {str(error).rpartition('. ')[0]}.")
+        return
+    if repeats is not None:
+        times.readings = {order: at.repeat(repeats) for order, at in times.readings.items()}
+        times.offsets = None if times.offsets is None else times.offsets.repeat(repeats)
+    collector.times.append(times)
+
+
+def _weights(table: Table, layout: Layout, values: Floats) -> Floats | None:
+    if layout.weight is None:
+        return None
+    (kind,), value = table.settings.weight_columns, values[:, 0]
+    weights = read_numbers(table, [layout.weight], one_unit=True).values[:, 0]
+    missing = cells.numbers_among(table.settings.missing)
+    value[np.isin(value, missing)] = np.nan
+    if (wrong := ~is_possible(kind, value, weights) & ~np.isnan(value)).any():
+        row = int(wrong.argmax())
+        raise InputError(
+            f"{table.place(row, layout.weight)}: {WEIGHTS[kind]}, but the row has "
+            f"{quoted(cells.text_of(table.row(row)[layout.weight]))} and the value {value[row]:g}. "
+            "Mend or remove it."
+        )
+    value[(weights == 0) & (kind == "trials")] = np.nan  # None out of none says nothing.
+    return weights
+
+
+def _check_units(collector: Collector, table: Table, layout: Layout, numbers: Numbers) -> None:
+    """Each metric has one unit in all its cells and files. A vector has one a coordinate."""
+    named = [at for at, name in enumerate(table.header) if names_unit(name) and at != layout.agent]
+    if numbers.codes is None and len(named) != 1:
+        return
+    metrics, owners = Numbering({"": 0}), np.zeros(len(table.lines), np.int32)
+    if layout.metric is not None:
+        owners = agents_in(metrics := Numbering(), table, [layout.metric])
+    for metric, number in metrics.items():
+        own = (owners == number)[:, None] & ~np.isnan(numbers.values)
+        if numbers.codes is None:
+            found = pc.unique(table.cells(named).filter(own.any(axis=1)).drop_null()).to_pylist()
+            units = found if len(found) == 1 else []
+        else:
+            codes, columns = np.where(own, numbers.codes, -1), np.array(layout.values)
+            groups = [slice(None)] if layout.wide else [[at] for at in range(len(columns))]
+            units = [
+                common_unit(table, columns[at].tolist(), codes[:, at], numbers.units)
+                for at in groups
+            ]
+        if any(units):
+            first, place = collector.units.setdefault(metric, (", ".join(units), table.name))
+            if first != ", ".join(units) and table.settings.layout != "long":
+                raise InputError(
+                    f"{table.place(None, (named or layout.values)[0])} is in {listing(units)}, but "
+                    f"{place} is in {quoted(first)}. Units are never converted; export in one."
+                )
 
 
 def agents_in(numbering: Numbering, table: Table, columns: list[int]) -> Array:
@@ -275,7 +339,7 @@ def _columns_used(table: Table, layout: Layout) -> str:
         "agents from": [] if layout.agent is None else [layout.agent],
         "metrics from": [] if layout.metric is None else [layout.metric],
         "an agent in each of" if layout.wide else "values from": layout.values,
-        "ordered by": layout.times,
+        "ordered by" if table.settings.time_columns else "times from": layout.times,
     }
     told = [f"{role} {listing([table.header[c] for c in at])}" for role, at in roles.items() if at]
     return "; ".join(told + [f"dropped the unit {listing(table.units)}"] * bool(table.units))

@@ -30,6 +30,9 @@ _TABLE_SETTINGS = (
     "metric_column",
     "value_column",
     "time_column",
+    "trials_column",
+    "exposure_column",
+    "error_column",
     "sheet",
     "encoding",
     "features",
@@ -115,8 +118,7 @@ def streams_from(data: object, experiment: Experiment) -> Streams:
 def _streams_of_tables(collector: Collector, experiment: Experiment) -> Streams:
     from colme.data.features import with_features
 
-    streams = collector.streams()
-    return with_features(streams, collector, experiment) if experiment.has_model else streams
+    return with_features(collector, experiment)
 
 
 def _unzipped(path: Path) -> Path:

@@ -1,102 +1,29 @@
-"""Columns as points in time, for ordering rows."""
+"""Columns as points in time."""
 
-import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from dateutil import parser
 
+from colme.data import moments
 from colme.data.cells import TYPED, fitting_marks
-from colme.data.collecting import DATE_ORDERS, Times
+from colme.data.moments import DATE_ORDERS, KINDS, clock_of, day_of, kind_of_time, offset_at
 from colme.data.numbers import read_numbers
+from colme.data.ordering import Times
 from colme.data.table import Table
+from colme.protocol.arrays import Floats
 from colme.protocol.errors import InputError
 from colme.system.textfile import quoted
-
-KINDS = ("a time of day", "a time of day", "a date", "a date with a time zone")
-_PARTS = r"^(?P<date>.*?)[\sTt,_]*(?P<clock>\d\d?:\d\d.*)?$"
-_THREE_NUMBERS = re.compile(r"(\d\d?)[-/., ]+(\d\d?)[-/., ]+\d{1,4}\.?")
-_NO_DATE = datetime(1, 1, 1)
-
-
-class _Centuries(parser.parserinfo):
-    def convertyear(self, year: int, century_specified: bool = False) -> int:
-        """As POSIX does, so that the result does not depend on today's date."""
-        return year if century_specified or year > 99 else year + (2000 if year < 69 else 1900)
-
-
-_PARSER = parser.parser(_Centuries())
-
-
-def _zone(name: str | None, offset: int | None) -> int | None:
-    if name and offset is None:
-        raise ValueError("an abbreviation may stand for several zones")
-    return offset
-
-
-def _parsed(text: str, **hints: Any) -> datetime:
-    with suppress(ValueError):
-        return datetime.fromisoformat(text)
-    moment: datetime = _PARSER.parse(text, _NO_DATE, tzinfos=_zone, **hints)
-    return moment
-
-
-def _seconds(moment: datetime) -> float:
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-
-
-def _day(text: str, order: str) -> float:
-    """NaN if it is no date in that order."""
-    text = re.sub(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +", "", text)
-    text = re.sub(r"^(\d\d)(\d\d)(\d\d)$", r"\1/\2/\3", text)
-    with suppress(ValueError, ArithmeticError):
-        if not (numbers := _THREE_NUMBERS.fullmatch(text)):
-            day = _parsed(re.sub(r"\.(\d{4})$", r" \1", text) or "1970-01-01")
-            return _seconds(day) if day.year > 1 else math.nan
-        # dateutil takes the order as a hint, and tries another if that fails.
-        day = _parsed(text, dayfirst=order == "day-first", yearfirst=order == "year-first")
-        starts = (day.day, day.month), (day.month, day.day), (day.year % 100, day.month)
-        if (int(numbers[1]), int(numbers[2])) == starts[DATE_ORDERS.index(order)]:
-            return _seconds(day) if order != "year-first" or len(text) < 10 else math.nan
-    return math.nan
-
-
-def _clock(text: str) -> tuple[float, bool]:
-    """Seconds after midnight, and whether it has a zone."""
-    # dateutil knows no 24:00, and reads GMT+1 with the sign of POSIX.
-    plain = re.sub("(?i)(utc|gmt)(?=[+-])", "", re.sub("^24", "00", text or "00:00"))
-    with suppress(ValueError, ArithmeticError):
-        moment = _parsed(f"1970-01-01 {plain}")
-        return _seconds(moment) + 86_400 * text.startswith("24"), moment.tzinfo is not None
-    return math.nan, False
-
-
-def kind_of_time(text: str) -> str | None:
-    if fitting_marks(text) or not re.search(r"\d.*\d", text):
-        return None
-    parts = re.match(_PARTS, re.sub(r"(^| )(\d\d)\.(\d\d)\.(\d\d)$", _undotted, text), re.DOTALL)
-    if not parts:
-        return None
-    seconds, zoned = _clock(parts["clock"] or "")
-    readable = any(math.isfinite(seconds + _day(parts["date"], order)) for order in DATE_ORDERS)
-    return KINDS[2 * bool(parts["date"]) + zoned] if readable else None
-
-
-def _undotted(clock: re.Match[str]) -> str:
-    """Alone, 06.00.00 is a time of day and 14.03.25 a date."""
-    is_date = not clock[1] and math.isfinite(_day(clock[0], "day-first"))
-    return clock[0] if is_date else clock[0].replace(".", ":")
 
 
 def _joined(table: Table, columns: Sequence[int]) -> Any:
     """A date and a time in either order, or a year, a month, a day, an hour and so on."""
-    parts = [pc.utf8_ltrim(table.cells([column]), TYPED) for column in columns]
+    parts = [table.cells([column]) for column in columns]
+    parts = parts if table.delimiter else [pc.utf8_ltrim(part, TYPED) for part in parts]
     if len(parts) == 1:
         return parts[0]
     if len(parts) == 2:
@@ -124,21 +51,29 @@ def read_times(table: Table, columns: Sequence[int]) -> Times:
             f"{table.place(pc.index(cells.is_null(), True).as_py(), columns[0])}: the time is "
             "missing. Fill it in, or leave out --time-column to keep the file's order."
         )
-    if len(columns) == 1 and fitting_marks(cells[0].as_py()):
-        seconds = read_numbers(table, columns)[:, 0]
+    first = cells[0].as_py()
+    if len(columns) == 1 and fitting_marks(first) and not re.match(moments.COMPACT, first):
+        seconds = read_numbers(table, columns)[0][:, 0]
+        seconds /= moments.ticks_a_second(seconds.max())
         return Times("a number", described(0), dict.fromkeys(DATE_ORDERS, seconds))
     for kind, zone in zip(KINDS[2:], (None, "UTC"), strict=True):
         with suppress(pa.ArrowInvalid):
+            cells[:1].cast(pa.timestamp("ns", zone))  # Arrow is slow to fail on a whole column.
             seconds = cells.cast(pa.timestamp("ns", zone)).cast("int64").to_numpy() / 1e9
-            return Times(kind, described(0), dict.fromkeys(DATE_ORDERS, seconds))
+            offsets = _iso_offsets(cells) if zone else None
+            return Times(kind, described(0), dict.fromkeys(DATE_ORDERS, seconds), offsets)
     # There are few different dates and times of day, so each is parsed only once.
-    undotted = pc.replace_substring_regex(cells, r"([./-]\d+ \d\d?)\.(\d\d)\.(\d\d)$", r"\1:\2:\3")
-    parts = pc.extract_regex(undotted, f"(?s){_PARTS}").combine_chunks()
-    dates, clocks = (part.dictionary_encode() for part in parts.flatten())
-    clock, zoned = np.array(list(map(_clock, clocks.dictionary.to_pylist())))[clocks.indices].T
-    texts = dates.dictionary.to_pylist()
+    encoded = cells.combine_chunks().dictionary_encode()
+    plain = encoded.dictionary
+    for pattern, replacement in moments.REWRITES:
+        plain = pc.replace_substring_regex(plain, pattern, replacement)
+    parts = pc.extract_regex(plain, moments.PARTS).flatten()
+    dates, clocks = (part.dictionary_encode().take(encoded.indices) for part in parts)
+    clock, zones = zip(*map(clock_of, clocks.dictionary.to_pylist()), strict=True)
+    texts, clock_at = dates.dictionary.to_pylist(), np.asarray(clocks.indices)
     readings = {
-        o: np.array([_day(t, o) for t in texts])[dates.indices] + clock for o in DATE_ORDERS
+        order: np.take([day_of(t, order) for t in texts], dates.indices) + np.take(clock, clock_at)
+        for order in DATE_ORDERS
     }
     allowed = [order for order in DATE_ORDERS if table.settings.date_order in ("auto", order)]
     fails = {order: np.flatnonzero(np.isnan(readings[order]))[:1] for order in allowed}
@@ -150,11 +85,23 @@ def read_times(table: Table, columns: Sequence[int]) -> Times:
             f"{described(fails[own[0]][0])} is not" if own[0] in fails else "--date-order is not"
         )
         raise InputError(f"{described(row)} is {own[0]}, but {cause}. Write all dates alike.")
-    kinds = np.array(KINDS, object)[
-        2 * np.array(list(map(bool, texts)))[dates.indices] + (zoned > 0)
-    ]
+    is_zoned = np.take(list(map(bool, zones)), clock_at)
+    kinds = np.array(KINDS, object)[2 * np.take(list(map(bool, texts)), dates.indices) + is_zoned]
     possible = {order: readings[order] for order in allowed if not len(fails[order])}
-    times = Times(kinds[0], described(0), possible, not re.search(r"\b\d{4}\b|\d{8}", texts[0]))
+    times = Times(kinds[0], described(0), possible)
+    times.has_short_years = not re.search(r"\b\d{4}\b|\d{8}", texts[0])
     if row := int((kinds != kinds[0]).argmax()):
         times.check_kind(kinds[row], described(row))
+    for local in possible.values() if is_zoned.all() else ():
+        # Clocks change at a quarter of an hour.
+        pairs, at = np.unique(local // 900 + 1j * clock_at, return_inverse=True)
+        times.offsets = np.take([offset_at(zones[int(p.imag)], p.real * 900) for p in pairs], at)
+        local -= times.offsets
     return times
+
+
+def _iso_offsets(cells: Any) -> Floats:
+    ends = pc.binary_slice(cells.cast("binary"), -6).combine_chunks().dictionary_encode()
+    zones = (re.split(b"(?=[Z+-])", end)[-1].decode() for end in ends.dictionary.to_pylist())
+    offsets = np.array([offset_at(clock_of(f"00:00{zone}")[1], 0) for zone in zones])
+    return offsets.take(np.asarray(ends.indices))

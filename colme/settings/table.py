@@ -31,6 +31,14 @@ class TableSettings(Options):
     time_column: Annotated[str | tuple[str, ...] | None, AfterValidator(_alone_as_text)] = None
     """A column of --data to order the rows by; repeat it for a date and a time. Default: the
     file's order."""
+    trials_column: str | None = None
+    """The column of --data with the number of trials, among which the value counts successes."""
+    exposure_column: str | None = None
+    """The column of --data with the exposure, over which the value counts events."""
+    error_column: str | None = None
+    """The column of --data with the value's standard error."""
+    keep_repeats: bool = False
+    """Count a sample again that an earlier file in the folder has too."""
     layout: Literal["auto", "long", "wide"] = "auto"
     """long has a row for each sample; wide has a column for each agent."""
     decimal: Literal["auto", "point", "comma"] = "auto"
@@ -43,6 +51,12 @@ class TableSettings(Options):
     """A word or number that means "no sample" in --data; may repeat."""
     encoding: Encoding | None = None
     """The encoding of --data, such as cp1251 or shift_jis. Default: detected."""
+
+    @property
+    def weight_columns(self) -> dict[str, str]:
+        """By kind: trials, exposure or error. A table may have one."""
+        named = {kind: getattr(self, f"{kind}_column") for kind in ("trials", "exposure", "error")}
+        return {kind: name for kind, name in named.items() if name}
 
     @property
     def time_columns(self) -> tuple[str, ...]:

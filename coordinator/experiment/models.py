@@ -28,7 +28,7 @@ def model_conflicts(e: Experiment, algorithm: str, traits: Traits, replay: bool)
         yield f"--model {e.model} and --algorithm {algorithm} differ; drop --algorithm"
     if not (replay or e.live):
         yield f"{asked} needs --data FILE or --live"
-    for name in ("rewire", "sigma", "metric_column"):
+    for name in ("rewire", "sigma"):
         if getattr(e, name):
             yield f"{flag_for(name)} is for means, and cannot work with {asked}; drop it"
     if len(e.value_column) > 1 or (e.dimensions or 1) > 1:
