@@ -21,7 +21,7 @@ def read_models(settings: Settings, database: Database) -> Models | None:
     strangers = []
     for placement in placements:
         rows = np.searchsorted(ids, placement.agents)
-        names[rows] = placement.names
+        names[rows] = [series.label for series in placement.series]
         snapshot = database.snapshot(placement.node)
         for name, data in database.models(placement.node).items():
             kind = record_of(name, settings, len(data) // len(rows))

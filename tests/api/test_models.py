@@ -81,7 +81,6 @@ def test_predict_keeps_the_rows_and_serves_strangers_gaps_and_new_categories(res
         ({"features": "value"}, "is the value"),
         ({"features": "time"}, "160 coefficients, and the limit is 64"),
         ({"features": (), "model": "linear"}, "needs --features or --cycle"),
-        ({"cycle": "24h"}, "needs each row's time"),
         ({"cycle": "24"}, "such as 24h"),
         ({"categories": {"kids": ["0"]}}, "not among --features"),
     ],
@@ -106,10 +105,12 @@ def test_a_cycle_does_not_take_milliseconds_or_hours_for_seconds_unremarked(resu
     table = homes()
     seconds = 1_735_689_600 + (table["time"] - table["time"].min()).dt.total_seconds()
     settings = {"cycle": "24h", "time_column": "time", "settle": 0}
+    with pytest.raises(colme.InputError, match="needs each row's time"):
+        colme.simulate(data=table.drop(columns="time"), cycle="24h")
     with pytest.raises(colme.InputError, match="too many for seconds since 1970"):
-        colme.simulate(data=table.assign(time=1000 * seconds), **settings)
-    with pytest.raises(colme.InputError, match="too many for seconds since 1970"):
-        colme.predict(results, table.assign(time=1000 * seconds))
+        colme.simulate(data=table.assign(time=1e20 * seconds), **settings)
+    fine, plain = (colme.predict(results, table.assign(time=n * seconds)) for n in (1000, 1))
+    assert fine["prediction"] == pytest.approx(plain["prediction"])
     for times, is_doubted in ((seconds, False), (seconds // 3600, True)):
         summary = colme.simulate(data=table.assign(time=times), **settings).summary
         assert ("read as seconds" in str(summary["warnings"])) == is_doubted
