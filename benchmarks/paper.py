@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from colme import Result
-from colme.results.findings import round_from_which
+from colme.results.outcome import round_from_which
 
 EXPERIMENT = "--means 0,1 --sigma 2 --degree 10 --epsilon 0.1 --delta 0.1 --rounds 2000"
 WRONG_SHARES = (0.1, 0.01)

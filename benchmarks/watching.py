@@ -12,7 +12,7 @@ from colme.coordinator.store.database import Database
 from colme.coordinator.store.series import Query, SeriesTable
 from colme.coordinator.store.snapshot import read_snapshot
 from colme.coordinator.web.dashboard.graph import graph_of
-from colme.coordinator.web.dashboard.overview import overview_of
+from colme.coordinator.web.dashboard.views import overview_of
 from colme.deploy.prepare import prepare
 from colme.settings import Experiment
 from support.crowd import fill_with_nodes

@@ -13,8 +13,7 @@ from colme.coordinator.run.member import Member
 from colme.coordinator.run.mode import mode_of
 from colme.coordinator.run.run import Run
 from colme.coordinator.store.database import DATABASE_FILE, Database
-from colme.coordinator.store.gains import metric_gains
-from colme.coordinator.store.models import read_models
+from colme.coordinator.store.learnt import metric_gains, read_models
 from colme.coordinator.store.tables import agent_tables, metrics_table
 from colme.protocol.errors import InputError
 from colme.results.result import MODEL_FILES, REPORT_FILE, SUMMARY_FILE, TABLES, Result

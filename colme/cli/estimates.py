@@ -19,7 +19,8 @@ from colme.coordinator.store.series import MAX_PAGE_ROWS, Page, Query, Row, Seri
 from colme.coordinator.store.snapshot import read_snapshot
 from colme.protocol.errors import InputError
 from colme.protocol.estimate import Value, declared
-from colme.results.result import Table, write_rows
+from colme.results.outcome import Table
+from colme.results.result import write_rows
 
 VECTORS = [name for name, field in Row.model_fields.items() if field.annotation == Value]
 # Scripts may count on these places. Any other columns follow.

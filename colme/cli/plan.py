@@ -9,8 +9,8 @@ import click
 
 from colme.cli.help import subcommand
 from colme.cli.options import experiment_argument, flags_of, load
+from colme.planning.formulas import TREE_SHARE
 from colme.planning.plan import Milestone, Plan, make_plan
-from colme.planning.shape import TREE_SHARE
 from colme.protocol import limits
 from colme.protocol.values import Options, Positive
 from colme.settings import Experiment

@@ -13,9 +13,9 @@ from colme.cli.options import start_logging
 from colme.cli.terminal import say
 from colme.protocol.errors import InputError
 from colme.results.comparison import gather
-from colme.results.findings import FINAL_METRICS
+from colme.results.outcome import FINAL_METRICS
+from colme.results.report.export import Size
 from colme.results.result import REPORT_FILE, SUMMARY_FILE, Result
-from colme.results.size import Size
 from colme.sweep.runner import MANIFEST_FILE, RUNS_FOLDER, read_manifest
 from colme.system.wording import counted
 

@@ -16,8 +16,8 @@ from colme.coordinator.experiment.job import (
 from colme.deploy.prepare import nearest_built_in
 from colme.estimate.paper.widths import MeanTest
 from colme.estimate.registry import algorithm_names, find_algorithm, load_plugins
-from colme.planning import shape
-from colme.planning.timing import Timing, class_gaps
+from colme.planning import formulas
+from colme.planning.formulas import Timing, class_gaps
 from colme.planning.traffic import bytes_a_round
 from colme.protocol import limits
 from colme.protocol.arrays import Floats, Ints
@@ -107,8 +107,8 @@ def make_plan(experiment: Experiment, gap: float | None = None) -> Plan:
         sigma=settings.sigma,
         epsilon=settings.epsilon,
         delta=settings.delta,
-        recommended_degree=shape.recommended_degree(sizes, settings.delta),
-        recommended_depth=shape.recommended_depth(sizes, degree) if has_depth else None,
+        recommended_degree=formulas.recommended_degree(sizes, settings.delta),
+        recommended_depth=formulas.recommended_depth(sizes, degree) if has_depth else None,
         degree=degree,
         depth=settings.depth if has_depth else None,
         links=links,
@@ -117,11 +117,13 @@ def make_plan(experiment: Experiment, gap: float | None = None) -> Plan:
             _milestone(wrong, timing.noise_typical(alone, wrong), timing.noise_bound(alone, wrong))
             for wrong in WRONG_SHARES
         ],
-        share_alone=shape.share_alone(sizes, degree if on_graph else agents - 1),
-        tree_depth=shape.tree_depth(agents, degree) if on_graph else None,
+        share_alone=formulas.share_alone(sizes, degree if on_graph else agents - 1),
+        tree_depth=formulas.tree_depth(agents, degree) if on_graph else None,
         nodes=nodes,
         bytes_a_round=round(bytes_a_round(settings, nodes)),
-        bytes_a_round_settled=round(bytes_a_round(settings, nodes, shape.right_link_share(sizes))),
+        bytes_a_round_settled=round(
+            bytes_a_round(settings, nodes, formulas.right_link_share(sizes))
+        ),
         state_bytes=kind.state_bytes(settings, agents) or None,
         warnings=idle + _warnings(settings, sizes, on_graph=on_graph),
     )
@@ -164,14 +166,14 @@ def _classes(e: Experiment) -> tuple[Floats, Ints]:
 
 def _settings(e: Experiment, sizes: Ints) -> Settings:
     agents = int(sizes.sum())
-    degree = shape.recommended_degree(sizes, e.delta) if e.degree is None else e.degree
+    degree = formulas.recommended_degree(sizes, e.delta) if e.degree is None else e.degree
     if e.algorithm in ("b-colme", "c-colme") or not 0 < degree < agents:
         check_degree(agents, degree)
     if e.nodes and e.nodes > agents:
         raise InputError(f"--nodes {e.nodes} is more than the agents; use --nodes {agents}")
     filled = {
         "degree": degree,
-        "depth": e.depth or shape.recommended_depth(sizes, degree),
+        "depth": e.depth or formulas.recommended_depth(sizes, degree),
         "sigma": e.sigma or (BERNOULLI_SIGMA if e.noise == "bernoulli" else DEFAULT_SIGMA),
         "dimensions": len(e.means[0]),
         "drift": False,
@@ -202,7 +204,7 @@ def _on_graph(timing: Timing, sizes: Ints) -> tuple[list[Milestone], list[Milest
     settings = timing.settings
     consensus = settings.algorithm == "c-colme"
     hops = limits.MAX_DEPTH if consensus else settings.depth
-    pools = shape.pool_sizes(sizes, settings.degree, hops)
+    pools = formulas.pool_sizes(sizes, settings.degree, hops)
     estimates = []
     for wrong in WRONG_SHARES:
         # A share w of wrong links pulls estimates about wΔ away, and so at most wΔ/ε past ε.
@@ -217,7 +219,7 @@ def _on_graph(timing: Timing, sizes: Ints) -> tuple[list[Milestone], list[Milest
 def _in_ring(timing: Timing, sizes: Ints) -> tuple[list[Milestone], list[Milestone]]:
     settings = timing.settings
     lap = math.ceil((settings.agents - 1) / max(settings.degree, 1))
-    pools = shape.class_sizes_by_agent(sizes).astype(np.float64)
+    pools = formulas.class_sizes_by_agent(sizes).astype(np.float64)
     estimates = []
     for wrong in WRONG_SHARES:
         # Wrong partners gather at the few agents whose own means are furthest off.
@@ -232,10 +234,11 @@ def _in_ring(timing: Timing, sizes: Ints) -> tuple[list[Milestone], list[Milesto
 def _warnings(settings: Settings, sizes: Ints, *, on_graph: bool) -> list[str]:
     warnings = []
     branching = sizes.min() / settings.agents * (settings.degree - 1)
-    if on_graph and branching < shape.LEAST_BRANCHING and settings.degree < settings.agents - 1:
+    if on_graph and branching < formulas.LEAST_BRANCHING and settings.degree < settings.agents - 1:
         warnings.append(
             f"the smallest class will fall into pieces: its share × (degree − 1) is "
-            f"{branching:.2g}, and should be {shape.LEAST_BRANCHING}; raise --degree, or --rewire"
+            f"{branching:.2g}, and should be {formulas.LEAST_BRANCHING}; "
+            "raise --degree, or --rewire"
         )
     if settings.noise == "student-t" and settings.width == "sub-gaussian":
         warnings.append("the bounds do not hold for student-t noise without --width fourth-moment")

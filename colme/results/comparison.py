@@ -11,8 +11,8 @@ import numpy as np
 
 from colme.protocol.arrays import Floats, Ints, find
 from colme.protocol.errors import InputError
-from colme.results.findings import settled_metrics
-from colme.results.result import Result, Table
+from colme.results.outcome import Table, settled_metrics
+from colme.results.result import Result
 from colme.settings import Experiment
 from colme.system.wording import counted
 

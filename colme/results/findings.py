@@ -1,17 +1,24 @@
-"""How collaborating compared with going alone, in figures and in plain words."""
+"""How collaborating compared with going alone, in plain words."""
 
 import math
 from collections.abc import Iterator
-from pathlib import PurePath
 
 import numpy as np
 
-from colme.protocol.arrays import Array, Bools, Floats, Ints
 from colme.protocol.estimate import COLUMNS, FLAGS
-from colme.protocol.series import series_of
-from colme.results.gain import Gain
-from colme.results.result import Result, Table
-from colme.settings.graph import FAMILIES
+from colme.results.outcome import (
+    Outcome,
+    Table,
+    error_ratios,
+    flagged,
+    has_graph,
+    in_file_order,
+    round_from_which,
+    run_gain,
+    series_names,
+    settled_metrics,
+    who_ran,
+)
 from colme.system.wording import counted, percent, rounded, some_of
 
 GOOD_ENOUGH = 0.01
@@ -19,15 +26,6 @@ ABOUT_EQUAL = 1.05
 WORTH_A_WARNING = 1.5
 EARLY_ROUNDS = (20, 100)
 MOST_LOSSES = 4
-FINAL_METRICS = (
-    "wrong_estimates",
-    "wrong_estimates_local",
-    "mse",
-    "mse_local",
-    "wrong_links",
-    "lost_links",
-    "live_links",
-)
 # With one exchange a sample, a prior takes about this long to cross the graph.
 ROUNDS_FOR_NEWS = 20
 SHORT_CAVEAT = "That leaves out the exchanges after the last row, where a short table gains most."
@@ -37,82 +35,7 @@ REPLAY_CAVEAT = (
 )
 
 
-def round_from_which(rounds: Ints, holds: Bools) -> int | None:
-    """The first round of the final stretch in which something holds."""
-    if not len(holds) or not holds[-1]:
-        return None
-    failures = np.flatnonzero(~holds)
-    return int(rounds[failures[-1] + 1 if len(failures) else 0])
-
-
-def in_file_order(result: Result) -> bool:
-    return result.summary["source"] == "data" and not result.summary["settings"]["resample"]
-
-
-def series_names(result: Result) -> Array:
-    """Each row of the estimates, as links.csv names it."""
-    table = result.estimates
-    rows = series_of(table["agent"].tolist(), list(table.get("metric", ())))
-    return np.array([series.label for series in rows], object)
-
-
-def who_ran(result: Result) -> str:
-    agents, metrics = result.estimates["agent"], set(result.estimates.get("metric", ()))
-    if not metrics:
-        return counted(len(agents), "agent")
-    return f"{counted(len(set(agents)), 'agent')} with {counted(len(metrics), 'metric')}"
-
-
-def has_graph(result: Result) -> bool:
-    """Where agents hear everyone, no link is initial, and the table lists only some live ones."""
-    live = result.summary["source"] == "live"
-    return bool(result.links["initial"].any() or (live and len(result.links["a"])))
-
-
-def graph_name(result: Result) -> str:
-    """The graph at the start, in words."""
-    settings = result.summary["settings"]
-    graph, degree = settings.get("graph"), settings.get("degree")
-    if isinstance(graph, dict):
-        return f"a networkx graph named {graph['name']}" if graph["name"] else "a networkx graph"
-    if graph in FAMILIES:
-        about = "" if graph in ("ring", "complete") else "about "
-        return f"a {graph} graph of degree {about}{degree}"
-    if graph:
-        return f"the edge list {PurePath(graph).name}"
-    if result.summary["source"] == "live":
-        return f"a random graph of degree at most {degree}"
-    return f"a random regular graph of degree {degree}"
-
-
-def settled_metrics(result: Result) -> Table:
-    """The metrics without the last rounds of a stopped run, which only some nodes reached."""
-    summary, agents = result.summary, result.metrics["agents"]
-    shrank = summary["missing_nodes"] or summary.get("left_nodes") or summary["source"] == "live"
-    if result.status != "stopped" or shrank or not len(agents):
-        return result.metrics
-    end = np.flatnonzero(agents == agents.max())[-1] + 1
-    return {name: column[:end] for name, column in result.metrics.items()}
-
-
-def key_figures(result: Result) -> dict[str, float | None]:
-    """The last round's metrics, and the rounds from which shares stay low. None is unknown."""
-    metrics = settled_metrics(result)
-    figures: dict[str, float | None] = {}
-    for name in FINAL_METRICS:
-        last = metrics[name][-1].item() if len(metrics[name]) else math.nan
-        figures[name] = None if math.isnan(last) else int(last) if name == "lost_links" else last
-    for name in ("wrong_estimates", "wrong_estimates_local", "wrong_links"):
-        for level in (10, 1):
-            low = metrics[name] <= level / 100
-            figures[f"{name}_{level}pct_round"] = round_from_which(metrics["round"], low)
-    ratios = _error_ratios(metrics)
-    fair = not in_file_order(result) and not np.isnan(ratios).all()
-    figures["worst_mse_ratio"] = float(np.nanmax(ratios)) if fair else None
-    return figures
-
-
-def _absences(result: Result) -> Iterator[str]:
+def _absences(result: Outcome) -> Iterator[str]:
     missing, losses = result.summary["missing_nodes"], result.summary.get("losses", {})
     if result.summary["source"] == "live" and (running := [n for n in missing if n not in losses]):
         yield f"Still running: {some_of(running)}. To carry on, start again with this --out."
@@ -126,7 +49,7 @@ def _absences(result: Result) -> Iterator[str]:
         )
 
 
-def findings(result: Result) -> list[str]:
+def findings(result: Outcome) -> list[str]:
     summary, metrics = result.summary, settled_metrics(result)
     agents = len(result.estimates["agent"])
     lines = [
@@ -161,17 +84,7 @@ def findings(result: Result) -> list[str]:
     return lines
 
 
-def run_gain(result: Result) -> Gain:
-    """Results of the first release have none."""
-    return Gain(**result.summary.get("gain", {}))
-
-
-def flagged(result: Result, flag: str) -> Bools:
-    cells = result.estimates.get("flags", [""] * len(result.estimates["agent"]))
-    return np.array([flag in cell.split() for cell in cells], bool)
-
-
-def _gain(result: Result, *, recovered: bool) -> str | None:
+def _gain(result: Outcome, *, recovered: bool) -> str | None:
     """A run has `recovered` if it is known to have ended better than going alone."""
     if result.summary.get("topology") == "none":
         return None
@@ -183,7 +96,7 @@ def _gain(result: Result, *, recovered: bool) -> str | None:
     return f"{words} {SHORT_CAVEAT}" if words and is_short and not gain.is_helping else words
 
 
-def _against_the_truth(result: Result) -> Iterator[str]:
+def _against_the_truth(result: Outcome) -> Iterator[str]:
     """How the intervals fared, and one agent as an example."""
     table, names = result.estimates, ("local_mean", "estimate", "pooled_low", "pooled_high")
     if not all(name in table for name in (*names, "true_mean")):
@@ -207,7 +120,7 @@ def _against_the_truth(result: Result) -> Iterator[str]:
     )
 
 
-def _set_aside(result: Result) -> str | None:
+def _set_aside(result: Outcome) -> str | None:
     counts = result.estimates.get("set_aside", np.zeros(0, np.int64))
     if not (total := int(counts.sum())):
         return None
@@ -217,19 +130,12 @@ def _set_aside(result: Result) -> str | None:
     )
 
 
-def _flags(result: Result) -> Iterator[str]:
+def _flags(result: Outcome) -> Iterator[str]:
     names = series_names(result)
     for flag in FLAGS:
         if flag != "glitches" and (raised := names[flagged(result, flag)].tolist()):
             remedy = COLUMNS[flag].text.partition("; ")[2]
             yield f"Flagged as {flag}: {some_of(raised)}{f'; {remedy}' if remedy else '.'}"
-
-
-def _error_ratios(metrics: Table) -> Floats:
-    alone = metrics["mse_local"]
-    with np.errstate(over="ignore"):
-        ratios: Floats = metrics["mse"] / np.where(alone > 0, alone, np.nan)
-    return ratios
 
 
 def _ratio_words(ours: float, alone: float) -> str:
@@ -267,7 +173,7 @@ def _comparison(metrics: Table, epsilon: float, agents: int) -> list[str]:
             f"At most {percent(GOOD_ENOUGH)} were wrong from round {ours:,}; going alone "
             + ("never got there in this run." if theirs is None else f"took until {theirs:,}.")
         )
-    ratios = np.nan_to_num(_error_ratios(metrics))
+    ratios = np.nan_to_num(error_ratios(metrics))
     better = round_from_which(rounds, metrics["mse"] <= metrics["mse_local"])
     if better and ratios.max() > WORTH_A_WARNING:
         lines.append(
@@ -289,7 +195,7 @@ def _replay_comparison(metrics: Table, usual_samples: int) -> list[str]:
     return [*(_error_at(metrics, row) for row in chosen), REPLAY_CAVEAT]
 
 
-def _links(result: Result, metrics: Table) -> str:
+def _links(result: Outcome, metrics: Table) -> str:
     live = result.links["live"].sum() if has_graph(result) else metrics["live_links"][-1]
     groups = counted(len(np.unique(result.estimates["group"])), "group")
     line = f"{counted(live, 'link')} {'is' if live == 1 else 'are'} live, in {groups}"

@@ -2,12 +2,14 @@
 
 import base64
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import htpy
 from markupsafe import Markup
 
-__all__ = ["UNKNOWN", "Markup", "cell_text", "image", "joined", "table", "tag"]
+from colme.protocol.arrays import Array
+
+__all__ = ["UNKNOWN", "Markup", "cell_text", "first_rows", "image", "joined", "table", "tag"]
 
 UNKNOWN = "–"
 
@@ -35,3 +37,13 @@ def cell_text(value: object) -> str:
     if isinstance(value, float):
         return UNKNOWN if math.isnan(value) else f"{value:.6g}"
     return str(value)
+
+
+def first_rows(columns: Mapping[str, Array], count: int) -> Markup:
+    """Without the columns in which nothing is known."""
+    known = {
+        name: list(map(cell_text, column[:count].tolist()))
+        for name, column in columns.items()
+        if (column[:count] == column[:count]).any()
+    }
+    return table(list(known), zip(*known.values(), strict=True))

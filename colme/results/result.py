@@ -16,6 +16,8 @@ from colme.estimate.models.stored import MODELS_FILE, Models
 from colme.protocol.arrays import Array
 from colme.protocol.errors import ColmeError, InputError
 from colme.protocol.estimate import COLUMNS
+from colme.results.findings import findings
+from colme.results.outcome import Outcome, Table, main_columns
 from colme.settings.loading import SUMMARY_FORMAT
 
 if TYPE_CHECKING:
@@ -36,24 +38,18 @@ COLUMN_TYPES: dict[str, dict[str, type]] = {
     "links": {"a": str, "b": str, "initial": int, "live": int},
 }
 
+NOTEBOOK_ROWS = 10
+# Notebooks would take two dollar signs in a user's names for a formula.
+NO_FORMULAS = "tex2jax_ignore mathjax_ignore"
+
 # Spreadsheets run a cell that starts like this, unless an apostrophe comes first.
 _FORMULA = re.compile(r"'*(?![-+]?\d+(\.\d+)?\Z)[-=+@\t\r]")
 
-Table = dict[str, Array]
-
 
 @dataclass(frozen=True, repr=False)
-class Result:
+class Result(Outcome):
     """A run's results. Each table maps a column's name to an array, with NaN for the unknown."""
 
-    summary: dict[str, Any]
-    """The settings and the outcome, as in summary.json."""
-    estimates: Table
-    """A row for each agent, as in estimates.csv."""
-    metrics: Table
-    """A row for each round, as in metrics.csv."""
-    links: Table
-    """A row for each link, as in links.csv."""
     path: Path | None = None
     """The folder with these results, if they were written."""
     models: Models | None = None
@@ -66,11 +62,6 @@ class Result:
             return {}
         return self.models.coefficients(self.summary["settings"]["level"])
 
-    @property
-    def status(self) -> str:
-        """How the run ended: `complete`, `stopped`, `degraded` or `failed`."""
-        return str(self.summary["status"])
-
     def __repr__(self) -> str:
         algorithm, agents = self.summary["settings"]["algorithm"], len(self.estimates["agent"])
         return (
@@ -78,9 +69,15 @@ class Result:
         )
 
     def _repr_html_(self) -> str:
-        from colme.results.notebook import result_html  # It needs this module.
+        from colme.results.markup import first_rows, tag  # Only a notebook pays for htpy.
 
-        return str(result_html(self))
+        name = "coefficients" if (columns := self.coefficients) else "estimates"
+        columns = columns or main_columns(self)
+        rows = len(columns["agent"])
+        which = f"The first {NOTEBOOK_ROWS} of {rows:,} rows. " if rows > NOTEBOOK_ROWS else ""
+        parts = [tag("div", line) for line in findings(self)]
+        note = tag("small", f'{which}to_frame("{name}") gives the whole table.')
+        return str(tag("div", *parts, first_rows(columns, NOTEBOOK_ROWS), note, class_=NO_FORMULAS))
 
     def to_frame(self, table: str = "estimates") -> "pandas.DataFrame":
         """One of estimates, metrics, links and coefficients as a DataFrame."""
@@ -91,13 +88,6 @@ class Result:
         except ImportError:
             raise ColmeError("DataFrames need pandas: pip install pandas") from None
         return pandas.DataFrame(getattr(self, table))
-
-    def coordinate_columns(self, name: str) -> list[str]:
-        """The column of the estimates with this name, or for vectors one for each coordinate."""
-        if name in self.estimates:
-            return [name]
-        columns = (f"{name}_{label}" for label in self.summary.get("coordinates", ()))
-        return [column for column in columns if column in self.estimates]
 
     def write(self, folder: Path) -> None:
         """Write the result files. The summary comes last, so a folder that has one is whole."""

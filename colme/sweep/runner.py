@@ -24,7 +24,7 @@ from colme.deploy.watching import Interruption, Watch
 from colme.net.address import Address
 from colme.net.security import Security, new_token
 from colme.protocol.errors import ColmeError, InputError
-from colme.results.findings import key_figures
+from colme.results.outcome import key_figures
 from colme.results.result import REPORT_FILE, SUMMARY_FILE, Result, replacing, write_table
 from colme.sweep.grid import Point, Sweep, fingerprint_of, lay_out
 from colme.system.locking import lock_folder

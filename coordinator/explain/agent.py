@@ -8,22 +8,25 @@ from pathlib import Path
 import numpy as np
 
 from colme.coordinator.explain.explanation import (
+    Coefficient,
     Event,
     Evidence,
     Explanation,
     Partner,
     Reading,
     Vector,
+    Verdict,
 )
-from colme.coordinator.explain.models import add_model
 from colme.coordinator.explain.sentences import Circumstances, describe_event, summarize
 from colme.coordinator.store.database import Database, reading_results
 from colme.coordinator.store.snapshot import RunSnapshot, read_snapshot, rows_of
+from colme.estimate.models.stored import FIGURES, MAX_VERDICTS, VERDICT, Models, record_of
 from colme.protocol import limits
 from colme.protocol.arrays import Array, Floats, find
 from colme.protocol.errors import InputError
 from colme.protocol.estimate import Figures, cells_of
 from colme.protocol.records import EVENT_KINDS
+from colme.settings.models import ModelSettings
 
 MAX_PARTNERS = 100
 MAX_EVENTS = 200
@@ -86,7 +89,7 @@ def explain(database: Database, snapshot: RunSnapshot, name: str) -> Explanation
         node_missing=record.ending is None
         and (record.departed or database.facts.state != "running"),
     )
-    add_model(explanation, database, snapshot, row)
+    _add_model(explanation, database, snapshot, row)
     explanation.summary = summarize(explanation, circumstances)
     return explanation
 
@@ -181,3 +184,40 @@ def _history(database: Database, snapshot: RunSnapshot, row: int) -> list[Readin
     ]
     now = Reading.model_validate(_partner(snapshot, row).model_dump())
     return [*history, now] if now.round else history
+
+
+def _add_model(e: Explanation, database: Database, snapshot: RunSnapshot, row: int) -> None:
+    node, stored = int(snapshot.nodes[row]), database.facts.settings
+    if not (records := database.models(node)):
+        return
+    place = int(np.flatnonzero(database.placement(node).agents == snapshot.ids[row])[0])
+    settings = ModelSettings.model_validate({k: stored[k] for k in ModelSettings.model_fields})
+    if "fits" in records:
+        fits = np.frombuffer(records["fits"], record_of("fits", settings, 0))[place : place + 1]
+        table = Models(settings, [e.agent] * len(fits), {"fits": fits}).coefficients(
+            stored["level"]
+        )
+        e.coefficients = [
+            Coefficient.model_validate(_known(dict(zip(table, cells, strict=True))))
+            for cells in zip(*(column.tolist() for column in table.values()), strict=True)
+        ]
+    if "verdicts" in records:
+        verdicts = np.frombuffer(records["verdicts"], VERDICT).reshape(-1, MAX_VERDICTS)
+        mine = verdicts[place : place + 1].ravel()
+        peers = find(snapshot.ids, np.nan_to_num(mine["peer"], nan=-1).astype(np.int64))
+        e.verdicts = [
+            Verdict.model_validate(
+                _known(dict(zip(FIGURES, verdict.tolist(), strict=True)))
+                | {"peer": snapshot.names[peer]}
+            )
+            for peer, verdict in zip(peers.tolist(), mine, strict=True)
+            if peer >= 0
+        ]
+
+
+def _known(cells: dict[str, object]) -> dict[str, object]:
+    return {
+        name: None if isinstance(cell, float) and not math.isfinite(cell) else cell
+        for name, cell in cells.items()
+        if name != "agent"
+    }

@@ -1,10 +1,10 @@
 """An agent's explanation in sentences, which the command line and the dashboard share."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from colme.coordinator.explain.explanation import Evidence, Explanation, Vector
-from colme.coordinator.explain.models import model_sentences
 from colme.protocol.estimate import COLUMNS
 from colme.protocol.traits import Topology
 from colme.system.wording import counted, some_of
@@ -68,7 +68,7 @@ def summarize(explanation: Explanation, circumstances: Circumstances) -> list[st
     if explanation.set_aside:
         lines.append(_set_aside(explanation.set_aside, circumstances))
     lines.append(_pooling(explanation, circumstances))
-    if of_model := list(model_sentences(explanation)):
+    if of_model := list(_model_sentences(explanation)):
         lines += of_model
     elif circumstances.topology == "graph":
         lines.append(_cutting(explanation, circumstances))
@@ -168,6 +168,23 @@ def _pooling(e: Explanation, circumstances: Circumstances) -> str:
         reach = "" if hops and circumstances.depth == 1 else f" and through them with agents{hops},"
         beyond = f",{reach} in a group of {e.group_size:,}"
     return f"It pools with {neighbours}{beyond}."
+
+
+def _model_sentences(e: Explanation) -> Iterator[str]:
+    """In place of those on cut links."""
+    if e.coefficients:
+        yield (
+            "Its neighbours pass on how coefficients vary across the fleet, and it weighs that "
+            "against its own rows. The estimate is its model's mean over those rows."
+        )
+    if e.verdicts:
+        alike = sum(bool(verdict.weight) for verdict in e.verdicts)
+        yield (
+            f"In the last round it averaged its model with {alike} of "
+            f"{counted(len(e.verdicts), 'neighbour')}. The excess is how much more loss two "
+            "agents' models, trained alone, have on each other's rows than on their own unseen "
+            "rows. Pooled loss is that of the neighbour's pooled model on this agent's rows."
+        )
 
 
 def _cutting(e: Explanation, circumstances: Circumstances) -> str:

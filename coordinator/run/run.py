@@ -18,7 +18,7 @@ from colme.coordinator.run.mode import mode_of
 from colme.coordinator.run.roster import Roster
 from colme.coordinator.store.database import Database, NodeRecord
 from colme.coordinator.store.facts import RunState
-from colme.coordinator.store.gains import fleet_gain
+from colme.coordinator.store.learnt import fleet_gain
 from colme.coordinator.store.rows import refitted_report
 from colme.protocol.arrays import Ints, ids_from
 from colme.protocol.control import Batch, Holdings, Order, Register, Report, Stop

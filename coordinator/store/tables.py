@@ -9,7 +9,7 @@ from colme.coordinator.experiment.job import Job
 from colme.coordinator.store.database import TOTALS, Database
 from colme.coordinator.store.snapshot import link_keys, read_snapshot, rows_of
 from colme.protocol.arrays import Array, Floats, distinct, find, pairs_from
-from colme.results.result import Table
+from colme.results.outcome import Table
 
 
 def metrics_table(job: Job, totals: Floats) -> Table:

@@ -11,8 +11,7 @@ from colme.coordinator.explain.explanation import Explanation
 from colme.coordinator.run.standing import Status
 from colme.coordinator.store.series import Page, Query
 from colme.coordinator.web.dashboard.graph import Graph
-from colme.coordinator.web.dashboard.overview import Overview
-from colme.coordinator.web.dashboard.views import ENDING_POLL_SECONDS, Ending, Matches
+from colme.coordinator.web.dashboard.views import ENDING_POLL_SECONDS, Ending, Matches, Overview
 from colme.coordinator.web.members import Invited, Revoked
 from colme.protocol.control import CONTROL_PATH
 from colme.protocol.estimate import Estimate, Prediction

@@ -10,10 +10,10 @@ from click.testing import CliRunner
 
 import colme
 from colme.cli.plan import command
-from colme.planning import shape
+from colme.planning import formulas as shape
 from colme.planning.plan import make_plan
 from colme.protocol.errors import InputError
-from colme.results.findings import round_from_which
+from colme.results.outcome import round_from_which
 from colme.settings import Experiment
 
 

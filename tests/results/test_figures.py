@@ -6,7 +6,7 @@ import pytest
 
 import colme
 from colme.protocol.errors import InputError
-from colme.results.size import Size
+from colme.results.report.export import Size
 from support.reports import made_up
 
 SVG = "{http://www.w3.org/2000/svg}"

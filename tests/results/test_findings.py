@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import colme
-from colme.results.findings import findings, key_figures, round_from_which
+from colme.results.findings import findings
+from colme.results.outcome import key_figures, round_from_which
 from support.reports import made_up
 
 

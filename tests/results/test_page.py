@@ -5,7 +5,7 @@ import pytest
 
 import colme
 from colme.results.report import write_figure, write_report
-from colme.results.report.sampling import sample_graph
+from colme.results.report.network import sample_graph
 from support.reports import Page, made_up, small_run
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from colme.protocol.arrays import Floats, Ints
-from colme.results.findings import flagged
+from colme.results.outcome import flagged
 from colme.results.report.style import INK, PALETTE, printable
 from colme.results.result import Result
 

@@ -9,19 +9,13 @@ from matplotlib.figure import Figure
 
 from colme.protocol.errors import InputError
 from colme.results.comparison import Series, gather
-from colme.results.findings import (
-    REPLAY_CAVEAT,
-    findings,
-    graph_name,
-    has_graph,
-    in_file_order,
-    who_ran,
-)
+from colme.results.findings import REPLAY_CAVEAT, findings
 from colme.results.markup import Markup, image, joined, tag
+from colme.results.outcome import graph_name, has_graph, in_file_order, who_ran
 from colme.results.report import tables
+from colme.results.report.coefficients import model_sections
 from colme.results.report.curves import Chart, Pen, charts_of, legend_of, pens_of
 from colme.results.report.intervals import draw_intervals
-from colme.results.report.models import model_sections
 from colme.results.report.network import draw_network
 from colme.results.report.style import render, styled
 from colme.results.result import Result, replacing

@@ -11,10 +11,9 @@ from colme.results.comparison import (
     flat_settings,
     setting_text,
 )
-from colme.results.findings import has_graph, in_file_order, key_figures, run_gain
 from colme.results.gain import times
-from colme.results.markup import UNKNOWN, Markup, joined, table, tag
-from colme.results.notebook import first_rows, main_columns
+from colme.results.markup import UNKNOWN, Markup, first_rows, joined, table, tag
+from colme.results.outcome import has_graph, in_file_order, key_figures, main_columns, run_gain
 from colme.results.result import Result
 from colme.settings import Experiment
 from colme.system.wording import counted, percent, rounded

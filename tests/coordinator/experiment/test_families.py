@@ -9,7 +9,7 @@ import pytest
 import colme
 from colme.deploy.compose import ComposeOptions, write_project
 from colme.deploy.prepare import prepare
-from colme.results.findings import graph_name
+from colme.results.outcome import graph_name
 from colme.settings import Experiment
 from colme.settings.files import load_experiment
 from colme.settings.graph import FAMILIES

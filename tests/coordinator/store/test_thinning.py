@@ -7,7 +7,7 @@ import numpy as np
 
 from colme.coordinator.run.run import Run
 from colme.coordinator.store.database import DATABASE_FILE, Database
-from colme.coordinator.web.dashboard.overview import overview_of
+from colme.coordinator.web.dashboard.views import overview_of
 from colme.deploy.prepare import prepare
 from colme.node.io import state
 from colme.protocol.control import Batch, Register, Report
