@@ -18,7 +18,7 @@ from unittest import mock
 from accuracy_cases.bench import PAPER, Row
 
 import colme
-from colme.estimate.mix import combining
+from colme.estimate.mix.algorithm import MixColme
 
 FLIGHTS = Path(__file__).parents[1] / "examples/data/flights.csv"
 TARGET_SHARE = 0.05
@@ -82,12 +82,12 @@ def with_no_liars(name: str, case: Case) -> Row:
     if case.settings.get("robust"):
         plain = case._replace(settings=case.settings | {"robust": False}).error_ratio()
         return Row(f"{name}, no liars", defended, 0.3, beside=f"undefended {plain:.3g}")
-    reach = combining._reach
+    reach = MixColme.reach
 
-    def boundless(fleet: Any) -> list[list[Any]]:
-        return [[1e6 * limit for limit in topic] for topic in reach(fleet)]
+    def boundless(family: MixColme, fleet: Any) -> list[list[Any]]:
+        return [[1e6 * limit for limit in topic] for topic in reach(family, fleet)]
 
-    with mock.patch.object(combining, "_reach", boundless):
+    with mock.patch.object(MixColme, "reach", boundless):
         plain = case.error_ratio()
     return Row(f"{name}, no liars", defended, 1.05 * plain, beside=f"undefended {plain:.3g}")
 

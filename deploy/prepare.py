@@ -87,8 +87,7 @@ def options_model(kind: type[Algorithm]) -> type[BaseModel]:
 
 
 def nearest_built_in(kind: type[Algorithm]) -> str | None:
-    names = {f"colme.estimate.{place}": name for name, place in BUILT_IN.items()}
-    names |= {f"colme.estimate.models.{place}": name for name, place in MODELS.items()}
+    names = {f"colme.estimate.{place}": name for name, place in (BUILT_IN | MODELS).items()}
     places = (f"{parent.__module__}:{parent.__name__}" for parent in kind.__mro__)
     return next((names[place] for place in places if place in names), None)
 

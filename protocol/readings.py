@@ -22,6 +22,11 @@ class Readings(NamedTuple):
     features: Floats | None = None
     """Shape (n, F): a model's features, where a category is the place of its level."""
 
+    @classmethod
+    def of(cls, row: int, values: Floats) -> "Readings":
+        """One series' values, with nothing else."""
+        return cls(np.full(len(values), row), values)
+
     def take(self, which: Array | slice) -> "Readings":
         return Readings._make(None if column is None else column[which] for column in self)
 

@@ -58,10 +58,16 @@ class Setup:
     """Shape (K,): each agent's place among those that measure the same metric, from 0."""
     sizes: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     """Shape (K,): how many agents measure each one's metric. In a live run it is a guess."""
+    metrics: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    """Shape (K,): a code for what each measures, which means nothing on another node."""
+    only_listens: bool = False
+    """Whether the agents' own summaries are noisier than their peers allow for."""
 
     def __post_init__(self) -> None:
         if not len(self.ranks):
             object.__setattr__(self, "ranks", self.ids)
+        if not len(self.metrics):
+            object.__setattr__(self, "metrics", np.zeros_like(self.ids))
         if not len(self.sizes):
             object.__setattr__(self, "sizes", np.full(len(self.ids), self.settings.agents))
 

@@ -1,21 +1,23 @@
-"""With --privacy, the noisy sums that are all that anyone else learns of an agent's samples.
+"""All that anyone else learns of an agent's samples, where that is not their exact statistic.
 
-A sample is clamped, and joins its agent's open block. Once that holds more samples than all
-released blocks together, a round releases its sum with noise, and the exact sum is gone. So blocks
-hold 1, 2, 4, … samples, or more where many come at once, and each sample is in exactly one.
+Each sample joins its agent's open block. Once that is full, a round releases its sum with noise,
+and the exact sum is gone. So each sample is in exactly one release.
 """
 
 import math
+from abc import ABC, abstractmethod
+from statistics import NormalDist
 
 import numpy as np
 
 from colme.estimate import laplace
 from colme.estimate.blocks import BlockFigures
-from colme.estimate.samples import Samples
 from colme.estimate.screening.rule import ValidRange
+from colme.estimate.stage import Stage
 from colme.estimate.summary import Summary
-from colme.protocol.arrays import Array, Bools, Floats, Ints
+from colme.protocol.arrays import Bools, Floats, Ints
 from colme.protocol.control import Promise
+from colme.protocol.readings import Readings
 from colme.settings import Settings
 
 # A sample counts as a whole number of steps, from 0 at the low end of its range to this.
@@ -24,10 +26,51 @@ STEPS = 2**24
 FALSE_ALARM = 1e-4
 
 
-class Releases:
+class Release(Stage, ABC):
     """When a block is released follows from counts and earlier releases, never from a sample."""
 
-    def __init__(self, settings: Settings, promise: Promise, ids: Ints) -> None:
+    clamps = False
+    """Whether it bounds the readings itself, in place of the filters."""
+    _has_news = False
+
+    @abstractmethod
+    def advance(self, round_number: int) -> Bools | None:
+        """Release the blocks that are full. Returns who starts afresh, if anyone does."""
+
+    @abstractmethod
+    def summary(self) -> Summary:
+        """For the algorithm and the peers."""
+
+    def reported(self) -> Summary:
+        """For the coordinator."""
+        return self.summary()
+
+    def shown(self, columns: dict[str, Floats]) -> dict[str, Floats]:
+        """For the coordinator, from the columns that follow from `summary`."""
+        return columns
+
+    def beside(self, exact: Summary) -> Summary:
+        """The agents' exact samples, to be read beside a prior that was learnt from releases."""
+        return exact
+
+    def take_news(self) -> bool:
+        """Whether a block was released since the last call."""
+        has_news, self._has_news = self._has_news, False
+        return has_news
+
+
+class Private(Release):
+    """Differential privacy. Samples are clamped, and none is set aside, which the count would show.
+
+    A block is full once it holds more samples than all released ones together. So blocks hold 1, 2,
+    4, … samples, or more where many come at once.
+    """
+
+    name = "releases"
+    clamps = sets_aside = True
+
+    def __init__(self, settings: Settings, promise: Promise, ids: Ints, *, for_prior: bool) -> None:
+        self._settings, self._epsilon, self._for_prior = settings, promise.epsilon, for_prior
         assert promise.valid is not None
         hosted, dimensions = shape = len(ids), settings.dimensions
         self.valid = ValidRange(promise.valid)
@@ -43,7 +86,7 @@ class Releases:
         # No samples within a range deviate by more than half of it.
         self.most_deviation: Floats = np.minimum(self._span / 2, settings.told_sigma or np.inf)
         self.least_deviation: Floats = self.most_deviation * bool(settings.told_sigma)
-        self.state: dict[str, Array] = {
+        self.state = {
             "open_count": np.zeros(hosted),
             "open_sum": np.zeros(shape, np.int64),
             "count": np.zeros(hosted),
@@ -55,23 +98,18 @@ class Releases:
         }
         """In units of the range. `noise` is the variance in `sum`. The errors are the variances in
         the weighted sum: from samples with a variance of 1, and from noise."""
-        self._has_news = False
 
     def _steps(self, values: Floats) -> Ints:
         steps: Ints = np.rint((values - self.valid.low) / self._span * STEPS).astype(np.int64)
         return steps
 
-    def add(self, values: Floats, agents: Ints) -> None:
-        """One clamped sample for each listed agent."""
-        self.state["open_count"][agents] += 1
-        self.state["open_sum"][agents] += self._steps(values)
+    def apply(self, readings: Readings) -> Readings:
+        values = self.valid.clamp(readings.values)
+        np.add.at(self.state["open_count"], readings.rows, 1)
+        np.add.at(self.state["open_sum"], readings.rows, self._steps(values))
+        return readings._replace(values=values)
 
-    def add_batch(self, agent: int, values: Floats) -> None:
-        self.state["open_count"][agent] += len(values)
-        self.state["open_sum"][agent] += self._steps(values).sum(axis=0)
-
-    def release(self, round_number: int) -> Bools | None:
-        """Release the blocks that are full. Returns whose showed a changed mean, if any did."""
+    def advance(self, round_number: int) -> Bools | None:
         state = self.state
         rows = np.flatnonzero(state["open_count"] > state["count"])
         if not len(rows):
@@ -96,11 +134,6 @@ class Releases:
         self.forget(changed)
         return changed if changed.any() else None
 
-    def take_news(self) -> bool:
-        """Whether a block was released since the last call."""
-        has_news, self._has_news = self._has_news, False
-        return has_news
-
     def _differ(self, rows: Ints, count: Floats, sums: Floats) -> Bools:
         """Whether new blocks differ from the earlier ones, by Bernstein's bound."""
         state = self.state
@@ -114,12 +147,15 @@ class Releases:
         return differ
 
     def summary(self) -> Summary:
+        return self._summary_for_prior() if self._for_prior else self.reported()
+
+    def reported(self) -> Summary:
         """For tests of means. The deviation is the most that it can be, noise included."""
         state, count = self.state, self.state["count"][:, None]
         variance = self.most_deviation**2 * count + self._span**2 * state["noise"][:, None]
         return self._summary(state["sum"], variance, count)
 
-    def summary_for_prior(self) -> Summary:
+    def _summary_for_prior(self) -> Summary:
         """The most precise mean. Where σ is not given, the deviation is that of the noise alone.
 
         To guess it too high would be to take real differences between agents for chance.
@@ -139,29 +175,18 @@ class Releases:
         mean = np.where(weight > 0, self.valid.low + self._span * total / divisor, 0)
         return Summary(count, mean, np.sqrt(variance * count[:, None]) / divisor, noisy=True)
 
-    def forget(self, agents: Bools) -> None:
-        """An open block is dropped unreleased."""
-        for rows in self.state.values():
-            rows[agents] = 0
+    def beside(self, exact: Summary) -> Summary:
+        exact.range = self.valid if self._settings.privacy else None
+        return exact
 
-
-class PrivateSamples(Samples):
-    """Samples are clamped, and none is set aside: that would show in the count."""
-
-    def __init__(
-        self, settings: Settings, releases: Releases, hosted: int, *, for_prior: bool
-    ) -> None:
-        exact = settings.model_copy(update={"privacy": None})
-        super().__init__(exact, hosted, for_prior=for_prior)
-        self.valid, self._screen, self.screens = releases.valid, None, False
-        self._releases = releases
-
-    def add(self, values: Floats, agents: Ints | None = None) -> None:
-        values = self._releases.valid.clamp(values)
-        self._releases.add(values, self._everyone if agents is None else agents)
-        super().add(values, agents)
-
-    def add_batch(self, agent: int, values: Floats) -> None:
-        values = self._releases.valid.clamp(values)
-        self._releases.add_batch(agent, values)
-        super().add_batch(agent, values)
+    def shown(self, columns: dict[str, Floats]) -> dict[str, Floats]:
+        """With ε, which tells the coordinator's readers whose figures are noisy."""
+        if self._for_prior:
+            # Released sums do not show the samples' own variance, so allow for the most.
+            unseen = self.most_deviation - self.least_deviation
+            count = np.maximum(self.state["count"], 1)[:, None]
+            margin = NormalDist().inv_cdf((1 - self._settings.level) / 2) * unseen / np.sqrt(count)
+            for name, sign in (("pooled_low", 1), ("pooled_high", -1)):
+                if name in columns and columns[name].shape == margin.shape:
+                    columns[name] += sign * margin
+        return columns | {"privacy": np.full(len(self._ids), self._epsilon)}

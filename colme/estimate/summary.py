@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from colme.estimate.blocks import BlockFigures
+from colme.estimate.screening.rule import ValidRange
 from colme.protocol.arrays import Floats
 
 
@@ -23,6 +24,11 @@ class Summary:
     noisy: bool = False
     """Whether this own summary holds the released sums of --privacy. The variance of its mean is
     then deviation² / count, noise included, from the first sample on."""
+    weight: Floats | None = None
+    """Shape (rows,): what the samples' weights add up to. Only in the own summary."""
+    range: ValidRange | None = None
+    """In an own summary, where peers tell nothing of how their samples vary: the range in which
+    all samples lie."""
 
     def totals(self) -> Floats:
         """Shape (rows, D + 1): the sum of the samples, then their count."""

@@ -16,11 +16,12 @@ from colme.keywords import Keywords
 from colme.node.core.checkpoint import pack_checkpoint, unpack_checkpoint
 from colme.node.core.round.agents import Agents
 from colme.node.core.sources import source_for
-from colme.protocol.arrays import Floats, Ints, ids_from
+from colme.protocol.arrays import Floats, ids_from
 from colme.protocol.control import Assignment, Register
 from colme.protocol.envelope import Parcel
 from colme.protocol.errors import InputError
 from colme.protocol.peer import Frame, decode_peer_message
+from colme.protocol.readings import Readings
 from colme.settings import Experiment, Settings
 from colme.settings.loading import load_options
 
@@ -94,12 +95,12 @@ class _UnevenSamples:
         self._ids = ids_from(assignment.agents)
         self._changed_from = changed_from
 
-    def at(self, round_number: int) -> tuple[Floats, Ints | None]:
-        values, ids = self._source.at(round_number)[0], self._ids
+    def at(self, round_number: int) -> Readings:
+        values, ids = self._source.at(round_number).values, self._ids
         if 0 < self._changed_from <= round_number:
             values = values + ids[:, None] % 2
         flowing = np.flatnonzero((ids % 3 > 0) | (round_number % 4 > 0))
-        return values[flowing], flowing
+        return Readings(flowing, values[flowing])
 
 
 def _assignments(job: Job, sizes: Sequence[int]) -> list[Assignment]:

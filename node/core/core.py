@@ -273,8 +273,8 @@ class Core:
         if engine.advance(now):
             self._intake.counted = engine.agents.samples.count
             self._actions.publish = True
-            privacy = engine.agents.privacy
-            if privacy and privacy.releases.take_news() and engine.schedule.is_live:
+            release = engine.agents.pipeline.release
+            if release and release.take_news() and engine.schedule.is_live:
                 # Saving comes before sending, so no restart draws a block's noise again.
                 saver.save_now()
             self._actions.crash = engine.agents.round >= self._crash_round

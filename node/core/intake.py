@@ -121,7 +121,7 @@ class Intake:
                 batches[row] = values
                 self.received[row] += len(values)
                 self._sampled_at[row] = self._arrived_at.pop(key)
-        add_batches(self._agents.samples, batches)
+        add_batches(self._agents, batches)
         self._is_settled = True
 
     def ages(self, now: float) -> Floats:

@@ -72,7 +72,7 @@ class Recorder:
             # In a batch of its own, which the node can replace if it is back to finish.
             self._is_settling = False
             self._seal()
-            self._add_row(self._agents.shown_round, self._agents.reported())
+            self._add_row(self._agents.shown_round, self._agents.pipeline.reported())
 
     def _add_row(self, round_number: int, own: Summary) -> None:
         agents = self._agents
@@ -82,7 +82,7 @@ class Recorder:
         self._next_round = round_number + 1
         count = self._count_links if self._hears_everyone else self._counts_for
         links = count(agents.links.index, round_number >= self._change_round)
-        self._unscored.append((agents.reported_estimate, own, links))
+        self._unscored.append((agents.pipeline.reported_estimate, own, links))
         if len(self._unscored) >= self._rounds_to_score:
             self._score()
         if round_number >= self._next_history_round or round_number == self._settings.rounds:
@@ -93,7 +93,7 @@ class Recorder:
         more |= {
             "count": own.count,
             "local_mean": own.mean_or_nan(),
-            "estimate": self._agents.reported_estimate,
+            "estimate": self._agents.pipeline.reported_estimate,
         }
         return records(kind(self._settings.dimensions), len(own.count), **more).tobytes()
 
@@ -165,7 +165,7 @@ class Recorder:
             pairs = _some_partners(agents.ids, agents.algorithm.partners())
         else:
             pairs = index.table.pairs(index.live)
-        own = agents.reported()
+        own = agents.pipeline.reported()
         degree, width = agents.live_degree(), agents.test.half_width(own)
         models = agents.model.records(final=final) if agents.model else {}
         return Snapshot(
@@ -174,8 +174,11 @@ class Recorder:
             ids=self._ids,
             links=to_column(pairs, ID),
             clipped=to_column(agents.suspicion.named(), ID),
-            columns={name: to_column(values) for name, values in agents.reported_columns().items()},
-            scores=to_column(agents.scores.totals().T),
+            columns={
+                name: to_column(values)
+                for name, values in agents.pipeline.reported_columns().items()
+            },
+            scores=to_column(agents.pipeline.scores().T),
             models={name: rows.tobytes() for name, rows in models.items()},
         )
 

@@ -9,6 +9,7 @@ from colme.protocol import randomness
 from colme.protocol.arrays import Array, Floats, Ints, from_column, ids_from
 from colme.protocol.control import Assignment
 from colme.protocol.randomness import Purpose
+from colme.protocol.readings import Readings
 from colme.settings import Settings
 
 # Small nodes draw many rounds at once, to spread NumPy's cost for each call.
@@ -31,8 +32,8 @@ class Truth:
 
 
 class Source(Protocol):
-    def at(self, round_number: int) -> tuple[Floats, Ints | None]:
-        """The round's samples, and the agents that have one (None for all)."""
+    def at(self, round_number: int) -> Readings:
+        """The round's reading of each agent that has one."""
 
 
 class Synthetic:
@@ -41,10 +42,11 @@ class Synthetic:
         self._truth = truth
         coordinates = np.arange(settings.dimensions)
         self._streams = randomness.hashes(settings.seed, Purpose.NOISE, ids[:, None], coordinates)
+        self._everyone = np.arange(len(ids))
         self._first_round = 0
         self._block: Floats = np.empty(0)
 
-    def at(self, round_number: int) -> tuple[Floats, None]:
+    def at(self, round_number: int) -> Readings:
         if not 0 <= round_number - self._first_round < len(self._block):
             rounds = round_number + np.arange(max(1, BLOCK_VALUES // self._streams.size))
             bits = randomness.mix(self._streams, rounds[:, None, None])
@@ -52,7 +54,7 @@ class Synthetic:
                 round_number,
                 self._draw(bits, self._truth.over(rounds)),
             )
-        return self._block[round_number - self._first_round], None
+        return Readings(self._everyone, self._block[round_number - self._first_round])
 
     def _draw(self, bits: Array, mean: Floats) -> Floats:
         noise, sigma = self._settings.noise, self._settings.sigma
@@ -71,27 +73,33 @@ class Synthetic:
 
 
 class Replay:
-    def __init__(self, settings: Settings, ids: Ints, lengths: Ints, values: Floats) -> None:
-        self._lengths = lengths
+    def __init__(self, settings: Settings, ids: Ints, table: Readings) -> None:
+        """`table` has one agent's readings after another's."""
+        self._lengths = lengths = np.bincount(table.rows, minlength=len(ids))
         self._starts = np.cumsum(lengths) - lengths
-        self._shortest = int(lengths.min())
-        self._values = values
+        self._table = table
         self._resample = settings.resample
         self._streams = randomness.hashes(settings.seed, Purpose.RESAMPLE, ids)
 
-    def at(self, round_number: int) -> tuple[Floats, Ints | None]:
+    def at(self, round_number: int) -> Readings:
         if self._resample:
             draws = randomness.uniform(randomness.mix(self._streams, round_number))
-            return self._values[self._starts + (draws * self._lengths).astype(np.int64)], None
-        if round_number <= self._shortest:
-            return self._values[self._starts + (round_number - 1)], None
-        flowing = np.flatnonzero(self._lengths >= round_number)
-        return self._values[self._starts[flowing] + (round_number - 1)], flowing
+            return self._table.take(self._starts + (draws * self._lengths).astype(np.int64))
+        return self._table.take(self._starts[self._lengths >= round_number] + (round_number - 1))
 
 
 def source_for(settings: Settings, assignment: Assignment) -> Source:
     ids = ids_from(assignment.agents)
     if assignment.stream_lengths:
-        values = from_column(assignment.stream_values, settings.sample_width)
-        return Replay(settings, ids, ids_from(assignment.stream_lengths), values)
+        rows = np.arange(len(ids)).repeat(ids_from(assignment.stream_lengths))
+        table = from_column(assignment.stream_values, settings.sample_width)
+        return Replay(settings, ids, readings_of(settings, rows, table))
     return Synthetic(settings, ids, Truth(settings, assignment))
+
+
+def readings_of(settings: Settings, rows: Ints, table: Floats) -> Readings:
+    """From rows of a value, then any features, and then the time of a cycle."""
+    first, last = settings.dimensions, settings.dimensions + len(settings.features)
+    times = table[:, last] if settings.cycle else None
+    features = table[:, first:last] if settings.features else None
+    return Readings(rows, table[:, :first], times, features=features)

@@ -61,7 +61,7 @@ class RunView:
     @property
     def reported(self) -> tuple[Floats, Floats]:
         """The counts and estimates that may leave the node, which --privacy makes noisy."""
-        return self._agents.reported().count, self._agents.reported_estimate
+        return self._agents.pipeline.reported().count, self._agents.pipeline.reported_estimate
 
     @property
     def local_mean(self) -> Floats:

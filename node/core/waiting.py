@@ -7,8 +7,9 @@ import numpy as np
 
 from colme.estimate.samples import Samples
 from colme.estimate.screening.table import kept_of
+from colme.estimate.statistic import Moments
 from colme.protocol.arrays import Array, Floats
-from colme.settings import Settings
+from colme.protocol.readings import Readings
 
 log = logging.getLogger(__name__)
 
@@ -20,8 +21,7 @@ class Sums:
     """The count, mean, spread and ends of some samples."""
 
     def __init__(self, width: int) -> None:
-        unknown = Settings.model_construct(dimensions=width, drift=False)  # type: ignore[call-arg]
-        self.samples = Samples(unknown, 1)
+        self.samples = Moments(1, width)
         self.ends: Floats = np.zeros((0, width))
 
     @property
@@ -30,7 +30,7 @@ class Sums:
 
     def add(self, rows: Floats) -> None:
         if len(rows):
-            self.samples.add_batch(0, rows)
+            self.samples.add_series(Readings.of(0, rows))
             both = np.concatenate((self.ends, rows))
             self.ends = np.array((both.min(axis=0), both.max(axis=0)))
 
@@ -39,7 +39,7 @@ class Sums:
         return {prefix + name: array for name, array in arrays.items()}
 
     def restore(self, saved: Mapping[str, Array], prefix: str) -> None:
-        self.samples.restore({name: saved[prefix + name].copy() for name in SUMS})
+        self.samples.restore({name: saved[prefix + name].copy() for name in SUMS}, 1)
         # The first release kept no ends, so its mean stands in for them.
         self.ends = saved.get(prefix + "ends", self.samples.mean)
 
@@ -75,15 +75,15 @@ class Waiting:
         kept = usable[0].count if usable else 0
         if kept:
             sums = usable[0].samples
-            samples.merge(ONLY + agent, kept, sums.mean, sums.squares)
+            samples.moments.merge(ONLY + agent, kept, sums.mean, sums.squares)
         elif self._old.count:
             log.warning(
                 "set aside %d samples from before the start: only their sums were kept, and some "
                 "are outside --valid",
                 self._old.count,
             )
-        samples.note_set_aside(agent, self._old.count - kept)
-        samples.add_batch(agent, self._newest())
+        samples.moments.count_aside(ONLY + agent, self._old.count - kept)
+        samples.add(Readings.of(agent, self._newest()))
 
     def save(self) -> dict[str, Array]:
         saved = self.all.save("") | {"rows": self._newest()}

@@ -1,95 +1,107 @@
-"""One round of mix-colme: combine the messages, read off the estimate, add the own samples."""
+"""mix-colme: the family of means, whose prior is a mixture of normals."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from colme.estimate.algorithm import Algorithm, Field, Inbox, Step, Summary
-from colme.estimate.mix import gossip, private, wire
-from colme.estimate.mix.combining import combine
-from colme.estimate.mix.noise import Own, noise_of, noise_statistics
+from colme.estimate.algebra import TINY
+from colme.estimate.algorithm import Inbox, Summary
+from colme.estimate.family import Answer, Family, Heard
+from colme.estimate.gossip.topics import Frame, Terms
+from colme.estimate.mix.noise import (
+    MAX_LOUDNESS,
+    MAX_RATIO_STEP,
+    Own,
+    noise_of,
+    noise_statistics,
+    usual_noise,
+)
 from colme.estimate.mix.outcome import Outcome
-from colme.estimate.mix.posterior import decide, read
-from colme.estimate.mix.prior import place_of, prior_statistics
+from colme.estimate.mix.posterior import Reading, decide, read
+from colme.estimate.mix.prior import MAX_EXCESS, MAX_RESIDUAL, Place, place_of, prior_statistics
 from colme.estimate.mix.start import start_prior, unconfirmed
-from colme.estimate.mix.topics import WIDTH, Census, Fleet, pack, unpack
+from colme.estimate.mix.topics import MAX_EVIDENCE, MAX_TALLY, MAX_WEIGHT, TOPICS, Fleet, Tally
+from colme.estimate.mix.unmeasured import read_by_range
 from colme.estimate.mix.view import view_of
-from colme.protocol.arrays import Array, Floats
-from colme.protocol.traits import Traits
+from colme.protocol.arrays import Array
 
 
-class MixColme(Algorithm):
-    traits = Traits(cuts=False, pools_by_prior=True, settle=50)
-    defends_itself = True
+class Judged(NamedTuple):
+    """A summary beside the prior."""
 
-    def initial_state(self) -> dict[str, Array]:
-        """What each agent last heard, and how many samples it had then."""
-        hosted, dimensions = len(self.setup.ids), self.setup.settings.dimensions
-        return {"heard": np.zeros((hosted, dimensions, WIDTH)), "count": np.zeros(hosted)}
+    summary: Summary
+    place: Place
+    reading: Reading
+    outcome: Outcome
 
-    def fields(self) -> Sequence[Field]:
-        return wire.fields(self.setup.settings.dimensions)
 
-    @np.errstate(under="ignore")
-    def step(self, round_number: int, own: Summary, inbox: Inbox) -> Step:
-        settings = self.setup.settings
-        mine = Own.of(own, sigma_known=own.noisy or settings.told_sigma is not None)
-        degree = inbox.degree.repeat(settings.dimensions)
-        heard = self._hear(inbox)
-        fleet = unpack(heard)
-        vouched = start_prior(fleet, own, inbox)
-        leak = gossip.leak_of(fleet.census)
-        # A live run's `agents` is only a guess.
-        size = fleet.census.size if settings.live else self.setup.sizes.repeat(settings.dimensions)
-        audience = gossip.audience_of(np.maximum(size, degree + 1), degree, leak)
+class MixColme(Family[Fleet]):
+    topics = TOPICS
+    _judged: Judged | None = None
 
-        noise = noise_of(mine, fleet, audience.witnesses)
-        place = place_of(mine, noise, fleet, audience.witnesses)
-        view = view_of(fleet, noise, place, audience, sigma_known=mine.sigma_known)
-        reading = read(fleet, noise, place, view)
-        decision = decide(reading, fleet, noise, place, view, leak)
-        self._outcome = Outcome(mine, fleet, noise, view, decision)
-        if settings.privacy and not own.noisy:
-            self._outcome = private.read_exactly(mine, fleet, audience, settings)
-
-        census = Census(
-            np.sign(mine.samples),
-            self._age(mine, fleet),
-            2.0 * self.setup.ranks.repeat(settings.dimensions) + 1,
-            ((mine.samples > 1) & ~noise.stuck).astype(float),
-            *decision.tally,
-        )
+    def hear(self, released: Summary, inbox: Inbox) -> Heard[Fleet]:
+        heard = super().hear(released, inbox)
+        vouched = start_prior(heard.fleet, released, inbox)
         # A fit that starts from one agent alone is too narrow, and slow to widen.
-        voice = (mine.samples > 0) & ~noise.stuck & ((degree > 0) | (fleet.whole.weight > 0))
-        voice &= vouched & ~(decision.unusual & unconfirmed(mine, fleet))
-        fits = prior_statistics(mine, noise, fleet, place, voice, reading.ordinary)
-        statistics = pack((census, *noise_statistics(mine, fleet), *fits), len(leak))
-        if own.noisy and not settings.privacy:
-            private.abstain(unpack(statistics))
-        sent = gossip.blend(heard, statistics, leak)
-        unpack(sent).census.age[:] = census.age
-        self.state["count"] = own.count.copy()
-        estimate = self._outcome.estimate().reshape(own.mean.shape)
-        return Step(estimate, wire.encode(sent, len(estimate)))
+        self._may_speak = vouched & ((self.each(inbox.degree) > 0) | (heard.fleet.whole.weight > 0))
+        self._judged = None
+        return heard
 
-    def _hear(self, inbox: Inbox) -> Floats:
-        """Shape (WIDTH, rows). An agent that hears nobody goes on with what it last heard."""
-        heard, self.suspect_links = combine(inbox, self.setup.settings.dimensions)
-        if (deaf := inbox.degree == 0).any():
-            heard[:, deaf] = gossip.fade(self.state["heard"][deaf].transpose(2, 0, 1).copy())
-        self.state["heard"] = heard.transpose(1, 2, 0)
-        return heard.reshape(WIDTH, -1)
+    def _own(self, summary: Summary) -> Own:
+        told = self.setup.settings.told_sigma is not None
+        return Own.of(summary, sigma_known=summary.noisy or told)
 
-    def _age(self, own: Own, fleet: Fleet) -> Floats:
-        """A round more than the neighbours', cut by the share of samples that came or went."""
-        before = self.state["count"].repeat(self.setup.settings.dimensions)
-        kept = (np.minimum(before, own.samples) + 1e-9) / (np.maximum(before, own.samples) + 1e-9)
-        age: Floats = (fleet.census.age + (fleet.census.weight > 0)) * kept
-        return age
+    def _judge(self, summary: Summary, heard: Heard[Fleet]) -> Judged:
+        """The terms and the answer both need this."""
+        if self._judged is None or self._judged.summary is not summary:
+            own, fleet, audience = self._own(summary), heard.fleet, heard.audience
+            noise = noise_of(own, fleet, audience.witnesses)
+            place = place_of(own, noise, fleet, audience.witnesses)
+            view = view_of(fleet, noise, place, audience, sigma_known=own.sigma_known)
+            reading = read(fleet, noise, place, view)
+            decision = decide(reading, fleet, noise, place, view, heard.leak)
+            outcome = Outcome(own, fleet, noise, view, decision)
+            self._judged = Judged(summary, place, reading, outcome)
+        return self._judged
 
-    @np.errstate(under="ignore")
-    def columns(self) -> Mapping[str, Array]:
-        outcome, shape = self._outcome, (len(self.setup.ids), -1)
+    def terms(self, released: Summary, heard: Heard[Fleet]) -> Terms:
+        _, place, reading, (own, fleet, noise, _, decision) = self._judge(released, heard)
+        tally = Tally(((own.samples > 1) & ~noise.stuck).astype(float), *decision.tally)
+        voice = (own.samples > 0) & ~noise.stuck & self._may_speak
+        voice &= ~(decision.unusual & unconfirmed(own, fleet))
+        fits = prior_statistics(own, noise, fleet, place, voice, reading.ordinary)
+        return tally, *noise_statistics(own, fleet), *fits
+
+    def reach(self, fleet: Fleet) -> Terms:
+        usual = usual_noise(fleet)
+        whole, parts = (np.maximum(fit.variance, 0) + usual for fit in (fleet.whole, fleet.parts))
+        # Among equal values there is no scale yet, and the first to differ must be heard.
+        whole[whole <= TINY] = 1
+        deviation = MAX_RESIDUAL * np.sqrt(whole)
+        return [
+            (1, MAX_EVIDENCE, MAX_TALLY, MAX_TALLY),
+            (1, MAX_LOUDNESS * fleet.spread.variance, 1),
+            (1, 1, 1, 1),
+            (1, MAX_RATIO_STEP * np.maximum(fleet.correlation.ratio, 1)),
+            (MAX_WEIGHT, deviation, MAX_EXCESS * whole, 10, 20, 2 * deviation),
+            (MAX_WEIGHT, MAX_RESIDUAL * np.sqrt(parts), MAX_EXCESS * parts),
+        ]
+
+    def frame(self, fleet: Fleet) -> Frame:
+        variance = np.abs(fleet.whole.variance) + fleet.spread.variance
+        return Frame(fleet.whole.centre, np.sqrt(variance))
+
+    def read(self, own: Summary, heard: Heard[Fleet]) -> Answer:
+        if own.range is None:
+            outcome = self._judge(own, heard).outcome
+        else:
+            outcome = read_by_range(self._own(own), heard.fleet, heard.audience, own.range)
+        return Answer(outcome.estimate().reshape(own.mean.shape), partial(self._columns, outcome))
+
+    def _columns(self, outcome: Outcome) -> Mapping[str, Array]:
+        shape = (len(self.setup.ids), -1)
         estimate, half_width = outcome.estimate(), outcome.half_width(self.setup.settings.level)
         columns = {
             "pooled_low": (estimate - half_width).reshape(shape),

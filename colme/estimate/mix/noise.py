@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from colme.estimate.algebra import TINY, per
 from colme.estimate.algorithm import Summary
 from colme.estimate.blocks import BlockFigures
-from colme.estimate.mix.topics import TINY, Correlation, Fleet, Halves, Spread, over
+from colme.estimate.mix.topics import Correlation, Fleet, Halves, Spread
 from colme.protocol.arrays import Bools, Floats
 
 # How many samples the fleet's variance is worth against a louder own one.
@@ -77,7 +78,7 @@ class Noise(NamedTuple):
 
 
 def varying_share(fleet: Fleet) -> Floats:
-    return np.minimum(over(fleet.spread.weight, fleet.census.weight * fleet.census.measured), 1)
+    return np.minimum(per(fleet.spread.weight, fleet.census.weight * fleet.tally.measured), 1)
 
 
 def fleet_variance(fleet: Fleet) -> Floats:
@@ -138,7 +139,7 @@ def _steadied(
     varies = own.variance > 0
     # Equal samples are not free of noise: by the rule of succession, a change may come next.
     seen = np.where(varies, own.variance, theirs / (1 + freedom * change_rate / 2))
-    steady: Floats = theirs * over(seen, theirs) ** trust
+    steady: Floats = theirs * per(seen, theirs) ** trust
     # A precise stream stays precise among noisy ones, once it has changed often enough to show
     # that. One small event among zeros says little about the next.
     ceiling = own.variance * (4 + (100 / np.maximum(freedom * own.changes, 1)) ** 2)
@@ -166,7 +167,7 @@ def noise_statistics(own: Own, fleet: Fleet) -> tuple[Spread, Halves, Correlatio
 
     # On a scale from 0 to 1, no one heavy tail decides the comparison.
     theirs = fleet_variance(fleet)
-    odd, even = (over(half, half + theirs / 4) for half in (own.odd_variance, own.even_variance))
+    odd, even = (per(half, half + theirs / 4) for half in (own.odd_variance, own.even_variance))
     level = np.where(fleet.halves.weight > 0, fleet.halves.level, 0.5)
     halves = Halves(
         ((own.samples >= 4) & (theirs > 0)).astype(float),

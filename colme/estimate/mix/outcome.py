@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from colme.estimate.algebra import TINY
 from colme.estimate.mix.noise import Noise, Own
 from colme.estimate.mix.posterior import Decision
-from colme.estimate.mix.topics import TINY, Fleet
+from colme.estimate.mix.topics import Fleet
 from colme.estimate.mix.view import View
 from colme.estimate.student import student_quantile
 from colme.protocol.arrays import Bools, Floats
@@ -35,7 +36,7 @@ class Outcome(NamedTuple):
         """NaN where nothing is known of the error."""
         own, fleet, noise, view, decision = self
         # With no sample, or no measure of noise yet, the fleet's spread is all there is to go by.
-        unmeasured = ~noise.known & ((own.samples == 1) | (fleet.census.measured < 0.5))
+        unmeasured = ~noise.known & ((own.samples == 1) | (fleet.tally.measured < 0.5))
         by_prior = (own.samples == 0) | unmeasured
         margin = PRIOR_ERRORS * np.sqrt(2 / np.maximum(view.witnesses, 2))
         pooled = decision.variance + margin * decision.pull * noise.likely

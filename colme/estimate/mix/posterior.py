@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from colme.estimate.mix.gossip import MIN_LEAK
+from colme.estimate.algebra import added, per
+from colme.estimate.family import PACE
 from colme.estimate.mix.noise import Noise
 from colme.estimate.mix.prior import Place, bell
-from colme.estimate.mix.topics import MAX_EVIDENCE, MAX_TALLY, Census, Fleet, added, over
+from colme.estimate.mix.topics import MAX_EVIDENCE, MAX_TALLY, Fleet, Tally
 from colme.estimate.mix.view import View, cautious_variance
 from colme.protocol.arrays import Bools, Floats
 
@@ -52,7 +53,7 @@ class Decision(NamedTuple):
     pull: Floats
     unusual: Bools
     tally: tuple[Floats, Floats, Floats]
-    """The agent's own evidence, benefit and cost, for the census."""
+    """The agent's own evidence, benefit and cost, for the tally."""
 
 
 def read(fleet: Fleet, noise: Noise, place: Place, view: View) -> Reading:
@@ -111,14 +112,14 @@ def decide(
         np.clip(stake * slope * (noise.unbiased / own), -MAX_TALLY, MAX_TALLY),
         np.minimum(stake * (capped**2 / own), MAX_TALLY),
     )
-    share = _justified(fleet.census, leak) * (reach > 0)
+    share = _justified(fleet.tally, leak) * (reach > 0)
     move = share * capped
     variance = share * (reading.variance + (reading.move - move) ** 2) + (1 - share) * own
-    made = np.where(capped == reading.move, 1, over(reach, np.abs(reading.move)))
+    made = np.where(capped == reading.move, 1, per(reach, np.abs(reading.move)))
     return Decision(move, variance, np.clip(reading.pull, 0, 1) * share * made, unusual, tally)
 
 
-def _justified(census: Census, leak: Floats) -> Floats:
+def _justified(tally: Tally, leak: Floats) -> Floats:
     """The multiple of the move with the least squared error; less while the prior is young."""
-    best = np.clip(over(SLACK * census.benefit, census.cost), 0, 1)
-    return best * (1 - leak) / (1 - MIN_LEAK)
+    best = np.clip(per(SLACK * tally.benefit, tally.cost), 0, 1)
+    return best * (1 - leak) / (1 - PACE.least)

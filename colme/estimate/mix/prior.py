@@ -5,16 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from colme.estimate.algebra import added, per
 from colme.estimate.mix.noise import Noise, Own, believed, fleet_variance, usual_noise
-from colme.estimate.mix.topics import (
-    MAX_WEIGHT,
-    PARTS,
-    Fleet,
-    Parts,
-    Whole,
-    added,
-    over,
-)
+from colme.estimate.mix.topics import MAX_WEIGHT, PARTS, Fleet, Parts, Whole
 from colme.protocol.arrays import Bools, Floats
 
 # One agent's residual counts up to so many deviations, and its square up to so many variances.
@@ -106,7 +99,7 @@ def prior_statistics(
 
 def _precision(variance: Floats, noise: Noise) -> Floats:
     """Over that of a usual agent."""
-    return np.minimum(over(variance + noise.usual, variance + noise.steady), MAX_WEIGHT)
+    return np.minimum(per(variance + noise.usual, variance + noise.steady), MAX_WEIGHT)
 
 
 def _bounded(
@@ -114,7 +107,7 @@ def _bounded(
 ) -> tuple[Floats, Floats]:
     """A residual, and its square net of noise. With no scale at all, nothing bounds them."""
     # Neighbours would clip a loud agent that said more, and take it for a liar.
-    total = np.minimum(variance + noise.likely, over(2 * (variance + usual), weight))
+    total = np.minimum(variance + noise.likely, per(2 * (variance + usual), weight))
     if not noise.known.all():
         total = np.where(noise.known | (variance > 0), total, np.inf)
     reach, most = MAX_RESIDUAL * np.sqrt(total), MAX_EXCESS * total

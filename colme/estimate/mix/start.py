@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from colme.estimate.algebra import TINY, added
 from colme.estimate.algorithm import Inbox, Summary
-from colme.estimate.mix.median import link_groups, median
+from colme.estimate.gossip.median import link_groups, median
 from colme.estimate.mix.noise import Own
 from colme.estimate.mix.prior import ORDER
-from colme.estimate.mix.topics import TINY, Fleet, Whole, added
+from colme.estimate.mix.topics import Fleet, Whole
 from colme.protocol.arrays import Bools, Floats
 
 # A prior this many times wider or further, in variance, than all that an agent sees is a relic.

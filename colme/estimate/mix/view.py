@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from colme.estimate.mix.gossip import Audience
+from colme.estimate.algebra import added, per
+from colme.estimate.gossip.kernel import Audience
 from colme.estimate.mix.noise import Noise
 from colme.estimate.mix.prior import Place
-from colme.estimate.mix.topics import Fleet, added, over
+from colme.estimate.mix.topics import Fleet
 from colme.protocol.arrays import Floats
 
 # The log likelihood that the parts gain over the whole fleet by fitting chance, and the log odds
@@ -45,14 +46,14 @@ def view_of(
     fitted = np.maximum(whole.variance, 0)
     whole_variance = cautious_variance(whole.variance, fitted + noise.usual, witnesses)
 
-    echo = np.minimum(over(audience.echo, added(parts.weight)), 0.99)
+    echo = np.minimum(per(audience.echo, added(parts.weight)), 0.99)
     others = np.maximum(place.weights - echo * place.shares, 1e-12)
     others /= added(others)
     alike = added(place.shares * others) / added(place.shares**2)
     kin = np.maximum(witnesses * alike, MIN_WITNESSES)
 
     skew = 0 if sigma_known else SKEW_GAIN * np.exp(-whole.log_count)
-    evidence = fleet.census.evidence - OVERFIT / audience.size - skew
+    evidence = fleet.tally.evidence - OVERFIT / audience.size - skew
     log_odds = np.clip(witnesses * evidence - PRIOR_LOG_ODDS, -30, 30)
     mixed = (parts.weight[0] > 0) / (1 + np.exp(-log_odds))
 

@@ -15,7 +15,7 @@ import pydantic
 
 from colme.estimate.algebra import logistic
 from colme.estimate.algorithm import Field, Inbox, Step, Summary
-from colme.estimate.mix.median import link_groups, median, outvoted
+from colme.estimate.gossip.median import link_groups, median, outvoted
 from colme.estimate.models.base import Model
 from colme.estimate.models.design import Design
 from colme.estimate.models.learner import MAX_PARAMETER, Flat, Learner
@@ -246,7 +246,8 @@ class Averaging(Model):
         return np.stack((self.state["pooled"], self.state["alone"]), axis=1)
 
     def predict(self, agents: Ints, rows: Floats) -> dict[str, Floats]:
-        return self.flat.predictions(self._parameters(), agents, self.design.expand(rows))
+        terms = self.design.expand(rows)
+        return self.flat.predictions(self._parameters(), agents, terms, self.setup.metrics)
 
     def records(self, *, final: bool) -> dict[str, Array]:
         verdicts = {"verdicts": self.state["verdicts"]}

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from colme.protocol.arrays import Floats
+from colme.protocol.readings import Readings
 from colme.settings.models import ModelSettings, period_of
 
 HARMONICS = 4
@@ -68,6 +69,16 @@ class Design:
         levels = self.categories[feature]
         texts = (*spellings(level), OTHER)
         return next((levels.index(text) for text in texts if text in levels), np.nan)
+
+    def rows_of(self, readings: Readings) -> Floats:
+        """Each value, and then its row."""
+        rows = np.full((len(readings.rows), 1 + self.row_width), np.nan)
+        rows[:, :1] = readings.values
+        if readings.features is not None:
+            rows[:, 1 : 1 + len(self.features)] = readings.features
+        if self.waves and readings.times is not None:
+            rows[:, -1] = readings.times
+        return rows
 
     def expand(self, rows: Floats) -> Floats:
         """Shape (rows, terms)."""

@@ -1,6 +1,6 @@
 """Agents' sums of rows, and their fits under the prior that they last heard."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple
@@ -8,10 +8,11 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from colme.estimate.algebra import dot, over, upper
-from colme.estimate.models.base import Model
+from colme.estimate.algorithm import Setup
+from colme.estimate.models.design import Design
 from colme.estimate.models.drift import ModelDrift
 from colme.estimate.models.fitted import fit_record, predictions_of, standardised
-from colme.estimate.models.message import Message
+from colme.estimate.models.message import Message, Scale, blend_scale
 from colme.estimate.models.posterior import (
     UNUSUAL,
     Evidence,
@@ -21,7 +22,7 @@ from colme.estimate.models.posterior import (
     alone_of,
     parts_of,
 )
-from colme.estimate.models.prior import first_prior
+from colme.estimate.models.prior import Fleet, first_prior, prior_of
 from colme.protocol import randomness
 from colme.protocol.arrays import Array, Bools, Floats, Ints
 from colme.protocol.randomness import Purpose
@@ -36,6 +37,8 @@ NOISE_ROWS = 8.0
 """The fleet's noise counts for this many of an agent's own rows."""
 FIRST_NOISE = 0.5
 LEAST_NOISE = 1e-10
+# An agent whose rows vary far more than the fleet's works in a scale between the two.
+OWN_SCALE = 0.01
 
 
 class Fit(NamedTuple):
@@ -47,21 +50,22 @@ class Fit(NamedTuple):
     freedom: Floats
 
 
-class Fitting(Model):
-    """`sums` are those of v·vᵀ, where v is 1 and then the terms and the value, less `origin`."""
+class Fitting(ABC):
+    """A regression's statistic, with its fit.
+
+    `sums` are those of v·vᵀ, where v is 1 and then the terms and the value, less `origin`.
+    """
 
     is_logistic: ClassVar[bool]
     effect: ClassVar[float]
     """The variance, in standard units, that all terms together are expected to explain."""
     most_at_once: ClassVar[int] = 4096
 
-    @cached_property
-    def width(self) -> int:
-        return 1 + len(self.design.terms)
-
-    @cached_property
-    def message(self) -> Message:
-        return Message(self.width, self.options.parts)
+    def __init__(self, setup: Setup, parts: int) -> None:
+        self.setup, self.design, self._parts = setup, Design(setup.settings), parts
+        self.width = 1 + len(self.design.terms)
+        self.message = Message(self.width, parts)
+        self.state = self.initial_state()
 
     @cached_property
     def vague(self) -> Floats:
@@ -71,7 +75,7 @@ class Fitting(Model):
 
     @cached_property
     def directions(self) -> Floats:
-        keys = np.arange(self.options.parts)[:, None], np.arange(self.width)
+        keys = np.arange(self._parts)[:, None], np.arange(self.width)
         drawn = randomness.normal(randomness.hashes(self.setup.settings.seed, Purpose.MEAN, *keys))
         centred: Floats = drawn - drawn.mean(axis=0)
         return centred
@@ -81,6 +85,7 @@ class Fitting(Model):
         return ModelDrift(self.design) if self.setup.settings.drift else None
 
     def initial_state(self) -> dict[str, Array]:
+        """`census` and `fleet` are the message that was last heard."""
         hosted, width = len(self.setup.ids), self.width
         shapes: dict[str, tuple[int, ...]] = {
             "census": (self.message.census.width,),
@@ -169,6 +174,37 @@ class Fitting(Model):
         self.state["centre"][rows] = centre
         self.state["scale"][rows] = scale * (scale > RESOLUTION * np.abs(centre))
 
+    def follow(self, heard: Scale, share: Floats) -> tuple[Scale, Floats, Fleet]:
+        """Take up the scale and prior that were last heard, where own rows have this share.
+
+        Returns that scale with the own rows in it, and the fleet's noise and means in own units.
+        """
+        state, told = self.state, heard.known[:, None] > 0
+        blend = Scale(*heard[:2], *blend_scale(heard, *self.moments(EVERYONE), share))
+        variance = np.where(heard.variance > 0, OWN_SCALE, 1) * blend.variance
+        centre = np.where(told, heard.mean, blend.mean)
+        self.set_scale(EVERYONE, centre, np.maximum(heard.working_variance, variance))
+        frame = state["centre"], state["scale"]
+        noise, fleet = self.message.unpack(state["fleet"], heard.mean, *frame)
+        prior, fleet = prior_of(fleet, state["witnesses"], self.vague)
+        if (new := ~told[:, 0] | ~fleet.scatter.any(axis=(1, 2))).any():
+            for rows, first in zip(prior, first_prior(1, self.directions, self.vague), strict=True):
+                rows[new] = first
+            fleet.weights[new] = prior.weights[new]
+        state.update(prior._asdict())
+        # Few rows fit any noise, so until the fleet has some to spare it is taken as large.
+        total, weight = noise.T
+        trust = weight / (weight + 0.2 / state["witnesses"])
+        measured = np.maximum(over(total, weight), LEAST_NOISE)
+        state["usual_noise"] = measured**trust * FIRST_NOISE ** (1 - trust)
+        return blend, noise, fleet
+
+    def mean_of(self, coefficients: Floats, x: Floats) -> Floats:
+        """The mean that the model gives an agent whose rows have the mean `x`."""
+        centre, scale = self.state["centre"][:, -1], self.state["scale"][:, -1]
+        mean: Floats = centre + scale * dot(x, coefficients)
+        return mean
+
     def in_standard_units(self, rows: Rows, sums: Floats, origin: Floats) -> Floats:
         per_unit = over(1.0, self.state["scale"][rows])
         shift = np.zeros(sums.shape[:2])
@@ -225,14 +261,14 @@ class Fitting(Model):
         table["agent"] = self.setup.ids[rows]
         return table
 
-    def stranger(self) -> Array:
-        """The fleet's model, as the agent that has heard most knows it."""
-        state = self.state
-        best = int(np.argmax(state["witnesses"].round(6) * (state["census"][:, 0] > 0)))
-        if not state["census"][best, 0] and self.count.any():
-            table = self.fits(np.array([np.argmax(self.count > 0)]))
+    def stranger(self, row: int) -> Array:
+        """The fleet's model of this row's metric, as the agent that has heard most knows it."""
+        state, alike = self.state, np.flatnonzero(self.setup.metrics == self.setup.metrics[row])
+        best = alike[np.argmax((state["witnesses"].round(6) * (state["census"][:, 0] > 0))[alike])]
+        if not state["census"][best, 0] and self.count[alike].any():
+            table = self.fits(alike[[np.argmax(self.count[alike] > 0)]])
         else:
-            newcomer = type(self)(replace(self.setup, ids=self.setup.ids[[best]]))
+            newcomer = type(self)(replace(self.setup, ids=self.setup.ids[[best]]), self._parts)
             for name in ("census", "centre", "scale", "usual_noise", "witnesses", *Prior._fields):
                 newcomer.state[name][0] = state[name][best]
             table = newcomer.fits(EVERYONE)
@@ -241,7 +277,7 @@ class Fitting(Model):
 
     def predict(self, agents: Ints, rows: Floats) -> dict[str, Floats]:
         asked, whose = np.unique(agents, return_inverse=True)
-        fits = [self.stranger()] * int((asked < 0).sum())
+        fits = [self.stranger(-1 - code) for code in asked[asked < 0]]
         fits += [self.fits(asked[asked >= 0])] if (asked >= 0).any() else []
         return predictions_of(
             np.concatenate(fits),
@@ -252,7 +288,8 @@ class Fitting(Model):
         )
 
     def records(self, *, final: bool) -> dict[str, Array]:
-        return {"fits": self.fits(EVERYONE), "fleet": self.stranger()}
+        _, firsts = np.unique(self.setup.metrics, return_index=True)
+        return {"fits": self.fits(EVERYONE), "fleet": np.concatenate([*map(self.stranger, firsts)])}
 
 
 def with_one(cells: Floats) -> Floats:

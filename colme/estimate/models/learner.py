@@ -102,8 +102,13 @@ class Flat:
             )
         return numbers
 
-    def predictions(self, parameters: Array, agents: Ints, terms: Floats) -> dict[str, Floats]:
-        """`parameters` has each agent's pooled row and its own. -1 gets the most central."""
+    def predictions(
+        self, parameters: Array, agents: Ints, terms: Floats, metrics: Ints | None = None
+    ) -> dict[str, Floats]:
+        """`parameters` has each agent's pooled row and its own.
+
+        The stranger −1 − k gets the most central of those that have the metric of agent k.
+        """
         if parameters.shape[2] != self.size:
             raise InputError(f"{self._name} has other arrays than it had in the run")
         pooled, local, unknown = np.full((3, len(agents)), np.nan)
@@ -114,8 +119,11 @@ class Flat:
             if agent in known:
                 models = list(parameters[agent])
             else:
-                gaps = parameters[known, 0] - parameters[known, 0].mean(axis=0)
-                models = [parameters[known[np.linalg.norm(gaps, axis=1).argmin()], 0]]
+                like = max(agent, -1 - agent)
+                alike = known if metrics is None else known[metrics[known] == metrics[like]]
+                gaps = parameters[alike, 0] - parameters[alike, 0].mean(axis=0)
+                central = np.argsort(np.linalg.norm(gaps, axis=1), kind="stable")[:1]
+                models = list(parameters[alike[central], 0])
             for column, model in zip((pooled, local), models, strict=False):
                 given = self.holding(model).predict(terms[rows])
                 column[rows] = self._each("predict", given, int(rows.sum()))

@@ -3,13 +3,13 @@
 import numpy as np
 
 from colme.estimate.algebra import dot, over, times
-from colme.estimate.models.fitting import LEAST_NOISE, Fit, Rows
+from colme.estimate.models.fitting import LEAST_NOISE, Fit, Fitting, Rows
 from colme.estimate.models.posterior import Evidence
 from colme.estimate.models.regression import Regression
 from colme.protocol.arrays import Floats
 
 
-class Linear(Regression):
+class LinearFitting(Fitting):
     is_logistic = False
     effect = 1.0
 
@@ -40,3 +40,7 @@ class Linear(Regression):
         fit = super().refit(rows)
         self.state["noise"][rows] = self.noise(rows, fit.misfit, fit.freedom)
         return fit
+
+
+class Linear(Regression):
+    statistic = LinearFitting

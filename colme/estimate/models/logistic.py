@@ -4,7 +4,7 @@ import numpy as np
 
 from colme.estimate.algebra import dot, logistic, over
 from colme.estimate.models.fitted import standardised
-from colme.estimate.models.fitting import EVERYONE, Fit, Rows, with_one
+from colme.estimate.models.fitting import EVERYONE, Fit, Fitting, Rows, with_one
 from colme.estimate.models.posterior import Evidence, alone_of
 from colme.estimate.models.regression import Regression
 from colme.protocol.arrays import Array, Floats, Ints
@@ -16,7 +16,7 @@ MAX_LOGIT = 9.0
 BLOCK_AGENTS = 32
 
 
-class Logistic(Regression):
+class LogisticFitting(Fitting):
     """A row's likelihood is taken as normal around its logit: one pooled, and one for going alone.
 
     `store` has a 1 and the terms less `origin`, or zeros for no row. A row that leaves it goes
@@ -101,6 +101,10 @@ class Logistic(Regression):
         steps = self._logits(rows, both).clip(-MAX_LOGIT, MAX_LOGIT) - logits
         self.state["logits"][rows] = logits + steps.clip(-MAX_LOGIT_STEP, MAX_LOGIT_STEP)
         return fit
+
+
+class Logistic(Regression):
+    statistic = LogisticFitting
 
 
 def _sums(x: Floats, outcomes: Floats, logits: Floats) -> Floats:

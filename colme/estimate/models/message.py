@@ -1,27 +1,92 @@
-"""A regression's message: a census for the scale, and the fleet's means in that scale."""
+"""A regression's message: the scale of the fleet's rows, and the fleet's means in that scale."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from colme.estimate.algebra import dot, over, symmetric, upper
+from colme.estimate.algebra import added, dot, over, symmetric, upper
 from colme.estimate.algorithm import Field, Inbox
-from colme.estimate.mix.median import link_groups, outvoted
-from colme.estimate.mix.topics import added
-from colme.estimate.models.combining import (
-    BLOCK_VALUES,
-    Census,
-    combine_census,
-    leak_of,
-    robust_mean,
-)
+from colme.estimate.gossip.defence import median_of_known, robust_mean
+from colme.estimate.gossip.kernel import MIN_WEIGHT, Pace, hear
 from colme.estimate.models.prior import Fleet
 from colme.protocol import limits
 from colme.protocol.arrays import Bools, Floats, Ints
 
+PACE = Pace(rounds=3.0, least=0.1)
+# The most that one agent's rows can add, in the fleet's deviations and variances. With more, a
+# few false messages would outrun the leak, and the scale would grow without end.
+MAX_GAP = 4.0
+MAX_VARIANCE = 5.0
+BLOCK_VALUES = 60_000
 MAX_AGE = 100.0
 MAX_STANDARD = 1e15
 MAX_SLOPE = 1e100
 REACH = 0.5
 """A centre this near the median, in the value's deviations for each unit of leak, counts fully."""
+
+
+class Scale(NamedTuple):
+    """The fleet's rows: what share of the agents has any, and their means and variances."""
+
+    known: Floats
+    age: Floats
+    """About how many rounds ago the rows were news."""
+    mean: Floats
+    variance: Floats
+    least: Floats
+    """A usual variance among rows that vary at all, or 0. A rare feature's `variance` withers,
+    since the few that have seen it are clipped, and its scale then rests on this."""
+
+    @classmethod
+    def of(cls, rows: Floats) -> "Scale":
+        return cls(rows[..., 0], rows[..., 1], *np.split(rows[..., 2:], 3, axis=-1))
+
+    @property
+    def working_variance(self) -> Floats:
+        return np.maximum(self.variance, 0.3 * self.least)
+
+    def packed(self) -> Floats:
+        return np.column_stack(self)
+
+
+def _first_heard(values: Floats, known: Bools) -> Floats:
+    return median_of_known(values, known[..., None] & (values > 0))
+
+
+def _combine_scale(sent: Floats) -> tuple[Floats, Floats]:
+    """From packed rows (L, K, width): the scale heard, and the weight (L, K) of each link."""
+    scale = Scale.of(sent)
+    weights = np.where(scale.known > MIN_WEIGHT, scale.known, 0)
+    known = weights > 0
+    weights = np.minimum(weights, 4 * median_of_known(weights, known))
+    shares = over(weights, added(weights))[..., None]
+    middle = median_of_known(scale.mean, known)
+    offsets = (scale.mean - middle) * known[..., None]
+    usual = np.maximum(median_of_known(scale.variance, known), median_of_known(offsets**2, known))
+    least = median_of_known(scale.least, known)
+    # Where most have seen a constant, the first to see more must be heard.
+    if (constant := usual == 0).any():
+        usual = np.where(constant, _first_heard(scale.variance, known), usual)
+        least = np.where(constant, _first_heard(scale.least, known), least)
+    age = median_of_known(scale.age, known)
+    leak, usual = PACE.leak_of(age)[:, None], np.where(usual > 0, usual, np.inf)
+    reach, most = MAX_GAP * leak * np.sqrt(usual), (1 + MAX_VARIANCE * leak) * usual
+    offsets = offsets.clip(-reach, reach)
+    shift = added(shares * offsets)
+    variance = added(shares * (np.minimum(scale.variance, most) + (offsets - shift) ** 2))
+    least = np.where(least > 0, least, variance)
+    heard = Scale(added(weights) / len(sent), age, middle + shift, variance, least)
+    return heard.packed(), weights
+
+
+def blend_scale(heard: Scale, mean: Floats, variance: Floats, own: Floats) -> tuple[Floats, ...]:
+    """The last three fields, with a share `own` for the agent's rows."""
+    own, gap = own[:, None], mean - heard.mean
+    spread = (1 - own) * (heard.variance + own * gap**2) + own * variance
+    least = np.where(heard.least > 0, heard.least, variance)
+    least = np.where(variance > 0, np.minimum(least, 1e4 * variance), least)
+    least *= np.where(variance > 0, over(variance, least), 1) ** own
+    return np.where(own < 1, heard.mean + own * gap, mean), spread, least
 
 
 class Message:
@@ -59,22 +124,23 @@ class Message:
 
     def combine(self, inbox: Inbox, census: Floats, fleet: Floats) -> Ints:
         """Overwrite the packed rows of agents that hear of any. Gives the suspect links."""
-        suspects = [np.zeros(0, np.int64)]
-        censuses, fleets = inbox.received("census"), inbox.received("fleet")
-        for agents, links in link_groups(inbox, BLOCK_VALUES // self.fleet.width):
-            sent = censuses[links]
-            heard, weights = combine_census(sent)
-            means, false = self._mean(fleets[links], Census.of(sent), Census.of(heard), weights)
+        scales, fleets = inbox.received("census"), inbox.received("fleet")
+
+        def average(agents: Ints, links: Ints) -> Bools:
+            sent = scales[links]
+            heard, weights = _combine_scale(sent)
+            means, false = self._mean(fleets[links], Scale.of(sent), Scale.of(heard), weights)
             told = heard[:, 0] > 0
             census[agents[told]], fleet[agents[told]] = heard[told], means[told]
-            suspects.append(outvoted(links, false))
-        return np.concatenate(suspects)
+            return false
+
+        return hear(inbox, BLOCK_VALUES // self.fleet.width, average)
 
     def _mean(
-        self, rows: Floats, sent: Census, heard: Census, weights: Floats
+        self, rows: Floats, sent: Scale, heard: Scale, weights: Floats
     ) -> tuple[Floats, Bools]:
         noise, shares, centres, *matrices = self._split(rows)
-        leak = leak_of(heard.age)
+        leak = PACE.leak_of(heard.age)
         centres[..., 0] += dot(centres[..., 1:], (heard.mean - sent.mean)[..., None, :-1])
         units = np.sqrt(np.roll(heard.working_variance, 1, axis=1))[:, None]
         value_scale, units[..., 0] = units[..., 0].copy(), 1

@@ -7,7 +7,7 @@ it lets no neighbour differ much from the median, so that a few liars cannot add
 import numpy as np
 
 from colme.estimate.algorithm import Inbox, Summary
-from colme.estimate.mix.median import link_groups, middles
+from colme.estimate.gossip.median import link_groups, middles
 from colme.protocol import limits
 from colme.protocol.arrays import Bools, Floats, Ints
 from colme.settings import Settings

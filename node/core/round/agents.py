@@ -7,13 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from colme.estimate.algorithm import Algorithm, Setup
-from colme.estimate.models.base import Model
-from colme.estimate.models.samples import RowSamples, RowScores
 from colme.estimate.paper.widths import MeanTest
-from colme.estimate.samples import Samples
-from colme.estimate.scores import Scores
+from colme.estimate.pipeline import Pipeline
+from colme.estimate.stage import restore_arrays
 from colme.estimate.summary import Summary
-from colme.node.core.round.checked_step import checked_columns, stepper_of
 from colme.node.core.round.cutting import Cutter
 from colme.node.core.round.directory import Directory
 from colme.node.core.round.events import EventLog
@@ -25,15 +22,15 @@ from colme.node.core.round.messages.frames import FrameFormat, SummaryLayout
 from colme.node.core.round.messages.inbox import HeardLinks, LastRound, RoundInbox
 from colme.node.core.round.messages.mail import BoardRows, Mail, Outbox, Senders
 from colme.node.core.round.messages.routes import Routes
-from colme.node.core.round.private import Privacy
 from colme.node.core.round.rewiring import Rewirer
 from colme.node.core.round.suspicion import Suspicion
 from colme.node.core.sources import Source
 from colme.protocol.arrays import Array, Bools, Floats, Ints, ids_from, pairs_from
 from colme.protocol.control import Assignment, Network, Promise
 from colme.protocol.envelope import Parcel
+from colme.protocol.readings import Readings
+from colme.protocol.series import metric_codes
 from colme.settings import Settings
-from colme.settings.privacy import promise_in
 
 
 class LinkedHosts(NamedTuple):
@@ -73,7 +70,12 @@ class Agents:
 
         candidates = self._candidates(assignment.network) if policy.hears_everyone else None
         ranks, sizes = ids_from(assignment.ranks), ids_from(assignment.sizes)
-        self.algorithm = kind(Setup(settings, self.ids, candidates, ranks, sizes))
+        setup = Setup(
+            settings, self.ids, candidates, ranks, sizes, metric_codes(assignment.metrics)
+        )
+        self.pipeline = Pipeline(kind, setup, promise)
+        self.algorithm, self.samples = self.pipeline.algorithm, self.pipeline.samples
+        self.model = self.pipeline.model
         summary = SummaryLayout(settings, quiet_rule=policy.quiet_rule)
         self.format = FrameFormat(
             summary if kind.traits.sends_summary else None, self.algorithm.fields()
@@ -83,31 +85,16 @@ class Agents:
         if settings.fault_plan.lies:
             self._liars = Liars(settings, self.ids, self.format.summary, self.algorithm.fields())
         self.suspicion = Suspicion()
-        self._step = stepper_of(self.algorithm, self.format.fields)
         self.test = (
             MeanTest.among_everyone(settings)
             if policy.hears_everyone
             else MeanTest.on_graph(settings, assignment.directed_links)
         )
 
-        self.samples = Samples(settings, hosted, for_prior=kind.traits.pools_by_prior)
-        self.scores = Scores(hosted, settings.dimensions)
-        self.model = self.algorithm if isinstance(self.algorithm, Model) else None
-        if self.model:
-            self.samples, self.scores = RowSamples(self.model), RowScores(self.model)
-        promise = promise_in(settings, promise)
-        self.privacy = Privacy(self.algorithm, self.format.fields, promise) if promise else None
-        if self.privacy:
-            self.samples = self.privacy.samples
-        # An experiment's coordinator has all the samples, so nothing is kept from it.
-        self._secret = self.privacy if source is None else None
-        self.estimate: Floats = np.full((hosted, settings.dimensions), np.nan)
-        """From the exact samples. The coordinator gets `reported_estimate`."""
         self.events = EventLog()
         self.links = Links(self._node, self.ids, self.events, settings)
         self.last_round: LastRound | None = None
         self._quiet: Bools = np.zeros(hosted, bool)
-        self._restored_columns: dict[str, Floats] = {}
         self._outbox = Outbox([np.zeros((0, c.width), c.dtype) for c in self.format.columns], None)
         self._cutter = Cutter(settings, self.test, self.links, self.events)
         self._rewirer = None
@@ -140,22 +127,16 @@ class Agents:
             self._rewirer.set_network(directory)
         self.linked = self._linked(self.links.index)
 
-    def release(self) -> Summary:
-        """The one door out: all that peers learn of samples comes from this."""
-        return self.privacy.summary() if self.privacy else self.samples.summary()
-
-    def reported(self) -> Summary:
-        """What the coordinator learns of samples."""
-        return self._secret.releases.summary() if self._secret else self.samples.summary()
+    def add(self, readings: Readings) -> None:
+        """Any number of live readings, oldest first."""
+        self.samples.add(readings)
 
     @property
-    def reported_estimate(self) -> Floats:
-        return self._secret.released_estimate if self._secret else self.estimate
+    def estimate(self) -> Floats:
+        return self.pipeline.estimate
 
-    def reported_columns(self) -> dict[str, Floats]:
-        if self._secret:
-            return self._secret.released_columns() if self.last_round else {}
-        return self.columns()
+    def columns(self) -> dict[str, Floats]:
+        return self.pipeline.columns()
 
     def step(self, round_number: int, frames: Mapping[int, Parcel]) -> Summary:
         """Run one round on the peers' frames of the round before, and return what to report.
@@ -166,7 +147,7 @@ class Agents:
         senders = self._senders([(host, frame.envelope) for host, frame in frames.items()])
         mail = Mail(self.format, self._outbox, frames)
         if self._source is not None and round_number <= self._last_sample_round:
-            self.samples.add(*self._source.at(round_number))
+            self.samples.add_wave(self._source.at(round_number))
 
         links.begin_round(round_number)
         if self._rewirer:
@@ -179,28 +160,12 @@ class Agents:
         quiet = mail.summary_rows[:, layout.quiet].tobytes() if layout.quiet else None
         heard = self._heard(links.index, rows, quiet)
         self.round = round_number
-        privacy, drifted = self.privacy, self.samples.take_drifted()
-        if privacy:
-            # The exact samples' alarm stays here, and only released sums raise one for others.
-            if drifted is not None:
-                privacy.exact.forget(drifted)
-            drifted = privacy.releases.release(round_number)
-        if drifted is not None:
+        if (drifted := self.pipeline.take_drifted(round_number)) is not None:
             self._start_afresh("drift", drifted, round_number)
 
-        own, inbox = self.release(), RoundInbox(round_number, mail, heard, self.last_round)
-        self.estimate, fields = self._step(round_number, own, inbox)
-        exact = own
-        if privacy:
-            privacy.released_estimate, exact = self.estimate, self.samples.summary()
-            self.estimate = privacy.exact_step(round_number, exact, inbox).estimate
-        restarted = self.samples.take_restarted()
-        if not self._secret:
-            if restarted is not None:
-                self.scores.forget(restarted)
-            self.scores.note(exact.count, exact.mean, self.estimate)
-        if self.last_round is None:
-            checked_columns(self.algorithm)  # A slip should not wait for the end of the run.
+        own = self.pipeline.released()
+        inbox = RoundInbox(round_number, mail, heard, self.last_round)
+        fields, reported = self.pipeline.step(round_number, own, inbox)
         self.last_round = inbox.as_last_round()
         sent = [np.ascontiguousarray(fields[c.name], c.dtype) for c in self.format.fields]
         if self.format.summary:
@@ -211,7 +176,7 @@ class Agents:
             self.suspicion.note(rows.routes.keys[clipped])
         self._outbox = Outbox(sent, rows.routes)
         self.linked = self._linked(links.index)
-        return self.reported() if self._secret else exact
+        return reported
 
     def _summary_rows(self, own: Summary, mail: Mail, heard: HeardLinks) -> Floats:
         extras: list[Array] = []
@@ -241,16 +206,6 @@ class Agents:
         """The last round completed, for users: the exchanges of --settle belong to the last."""
         return min(self.round, self.settings.rounds or self.round)
 
-    def columns(self) -> dict[str, Floats]:
-        """The algorithm's extra columns as of the last round, and what has been set aside."""
-        if (set_aside := self.samples.set_aside) is None:
-            return self._algorithm_columns()
-        return self._algorithm_columns() | {"set_aside": set_aside, "glitches": np.sign(set_aside)}
-
-    def _algorithm_columns(self) -> dict[str, Floats]:
-        algorithm = self.privacy.exact if self.privacy else self.algorithm
-        return checked_columns(algorithm) if self.last_round else self._restored_columns
-
     def live_degree(self) -> Ints:
         if self.policy.hears_everyone:
             degree: Ints = self.algorithm.partners().sum(axis=1)
@@ -259,15 +214,11 @@ class Agents:
 
     def reset(self, agents: Bools) -> None:
         """Forget these agents' samples, and have their neighbours test them afresh."""
-        self.samples.forget(agents)
-        self.estimate = np.where(agents[:, None], np.nan, self.estimate)
-        if self.privacy:
-            self.privacy.forget(agents)
+        self.pipeline.forget(agents)
         # It falls between two rounds, and figures of the one before may be out already.
         self._start_afresh("reset", agents, self.round + 1)
 
     def _start_afresh(self, cause: str, agents: Bools, round_number: int) -> None:
-        self.algorithm.forget(agents)
         self.events.add(cause, round_number, self.ids[agents], self.ids[agents])
         self.revive_links(agents)
 
@@ -303,28 +254,15 @@ class Agents:
 
     def save(self) -> dict[str, dict[str, Array]]:
         own = {"round": np.array(self.round), "estimate": self.estimate, "quiet": self._quiet}
-        return {
-            "agents": own | {"links": self.links.records, "suspects": self.suspicion.records},
-            "samples": self.samples.save(),
-            "drift": self.samples.detector.state if self.samples.detector else {},
-            "algorithm": self.algorithm.state,
-            "columns": self._algorithm_columns(),
-            "scores": self.scores.save(),
-            **(self.privacy.save() if self.privacy else {}),
-        }
+        own |= {"links": self.links.records, "suspects": self.suspicion.records}
+        return {"agents": own} | self.pipeline.save()
 
     def restore(self, saved: Mapping[str, dict[str, Array]]) -> None:
         own = saved["agents"]
-        self.round, self.estimate, self._quiet = int(own["round"]), own["estimate"], own["quiet"]
+        rows: dict[str, Array] = {"estimate": self.estimate, "quiet": self._quiet}
+        restore_arrays(rows, own, "agents")
+        self.round, self._quiet = int(own["round"]), rows["quiet"]
         self.links.restore(own["links"])
         self.suspicion.records = own.get("suspects", self.suspicion.records)
-        self.samples.restore(saved["samples"])
-        if self.samples.detector:
-            self.samples.detector.state.update(saved.get("drift", {}))
-        self.algorithm.state.update(saved.get("algorithm", {}))
-        if "scores" in saved:
-            self.scores.restore(saved["scores"])
-        if self.privacy:
-            self.privacy.restore(saved)
-        self._restored_columns = saved.get("columns", {})
+        self.pipeline.restore(saved, rows["estimate"])
         self.linked = self._linked(self.links.index)

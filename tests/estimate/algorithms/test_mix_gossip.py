@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from colme.estimate.gossip.median import median
 from colme.estimate.mix.algorithm import MixColme
-from colme.estimate.mix.median import median
 from colme.estimate.student import student_quantile
 from colme.testing import check_algorithm
 from support.gossip import Fleet

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import colme
-from colme.estimate.mix.median import median
+from colme.estimate.gossip.median import median
 from support.liars import error_ratio, lie
 
 FLIGHTS = Path(__file__).parents[3] / "examples/data/flights.csv"

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from colme.estimate.mix.topics import unpack
+from colme.estimate.mix.topics import TOPICS
 from support.gossip import Fleet
 
 AGENTS = 20
@@ -64,5 +64,5 @@ def test_a_prior_that_was_put_off_comes_back_while_counts_grow():
 def test_noise_that_was_rounded_to_nothing_is_learnt_again():
     samples = readings(40)
     clean, fleet = Fleet(AGENTS, live=True).run(samples), Fleet(AGENTS, live=True).run(samples[:3])
-    unpack(fleet.sent["topics"].T).spread.variance[:] = 0
+    TOPICS.unpack(fleet.sent["topics"].T).spread.variance[:] = 0
     assert prior(fleet.run(samples[3:])) == pytest.approx(prior(clean), abs=0.1)

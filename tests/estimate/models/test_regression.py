@@ -17,7 +17,7 @@ def fleet_for(rows, model="linear", **settings):
 
 def coefficients(fleet):
     fits = fleet.model.records(final=True)["fits"]
-    return coefficients_of(fits, 0.95, is_logistic=fleet.model.is_logistic)
+    return coefficients_of(fits, 0.95, is_logistic=fleet.model.statistic.is_logistic)
 
 
 def test_kinds_are_found_from_as_few_rows_as_coefficients():

@@ -6,6 +6,7 @@ import pytest
 from colme.estimate.samples import Samples
 from colme.estimate.screening.rule import ValidRange
 from colme.estimate.screening.table import kept_means
+from colme.protocol.readings import Readings
 from colme.settings import Settings
 
 CODES = (65535, -999, 1e38)
@@ -28,7 +29,7 @@ def samples_for(hosted=1, dimensions=1, *, for_prior=True, drift=False, **settin
 def given(stream, **settings):
     rows = np.array(stream, float).reshape(len(stream), -1)
     samples = samples_for(1, rows.shape[1], **settings)
-    samples.add_batch(0, rows)
+    samples.add(Readings.of(0, rows))
     return samples
 
 
@@ -60,11 +61,11 @@ def test_neither_units_nor_noise_hide_a_glitch(code, deviation, scale):
 def test_a_lone_first_sample_counts_until_it_is_contradicted():
     samples, seen = samples_for(), []
     for value in (65535.0, 20.0, 21.0):
-        samples.add(np.array([[value]]))
+        samples.add_wave(Readings.of(0, np.array([[value]])))
         seen.append((samples.count[0], samples.mean[0, 0], samples.set_aside[0]))
     assert seen == [(1, 65535, 0), (2, 32777.5, 0), (2, 20.5, 1)]
-    assert samples.take_restarted().all()
-    assert samples.take_drifted() is None
+    assert samples.moments.take_restarted().all()
+    assert samples.moments.take_drifted() is None
 
 
 def test_glitches_stay_glitches_however_often_they_come():
@@ -114,7 +115,7 @@ def test_values_that_persist_are_a_new_level():
     assert_holds(given([*before, *after]), [*before, *after], 0)
     watched = given([*before, *after], drift=True)
     assert_holds(watched, after, 0)
-    assert watched.take_drifted().all()
+    assert watched.moments.take_drifted().all()
 
 
 def test_a_sensor_that_fails_for_a_while_recovers():
@@ -175,23 +176,24 @@ def test_batches_and_restarts_change_nothing(drift, dimensions, for_prior):
     settings = {"drift": drift, "valid": ":1e30", "for_prior": for_prior}
     singly, batched = (samples_for(10, dimensions, **settings) for _ in range(2))
     for values in streams:
-        singly.add(values)
+        singly.add(Readings(np.arange(10), values))
     for piece in np.split(streams, [1, 7, 23, 24, 130]):
         for agent in range(10):
-            batched.add_batch(agent, piece[:, agent])
-        saved, before = copy.deepcopy(batched.save()), batched
+            batched.add(Readings.of(agent, piece[:, agent]))
+        saved = copy.deepcopy(batched.save())
         batched = samples_for(10, dimensions, **settings)
         batched.restore(saved)
-        batched.detector = before.detector
     assert singly.set_aside.sum() > 0
     assert (batched.count == singly.count).all()
     assert (batched.set_aside == singly.set_aside).all()
     assert batched.mean == pytest.approx(singly.mean)
-    assert batched.squares == pytest.approx(singly.squares)
+    assert batched.moments.squares == pytest.approx(singly.moments.squares)
     if for_prior:
         assert batched.summary().blocks.ratio == pytest.approx(singly.summary().blocks.ratio)
-    for name, values in singly.detector.state.items() if drift else ():
-        assert (batched.detector.state[name] == values).all()
+    watched = [name for name in singly.save() if name.startswith("drift.")]
+    assert bool(watched) == drift
+    for name in watched:
+        assert (batched.save()[name] == singly.save()[name]).all()
 
 
 def test_a_tables_truth_is_what_its_agents_end_with():
@@ -204,3 +206,30 @@ def test_a_tables_truth_is_what_its_agents_end_with():
     )
     ends = [given(part, valid="0:").summary().mean_or_nan()[0] for part in parts]
     assert truth == pytest.approx(np.array(ends), nan_ok=True)
+
+
+@pytest.mark.parametrize("hosted", [1, 6])
+def test_weights_give_the_weighted_mean_in_any_order_of_series(hosted):
+    random = np.random.default_rng(0)
+    rows, values = random.integers(hosted, size=90), random.normal(size=(90, 1))
+    weights = random.uniform(1, 9, 90)
+    samples = samples_for(hosted, for_prior=False)
+    for part in np.split(np.arange(90), [5, 50]):
+        samples.add(Readings(rows, values, weights=weights).take(part))
+    summary, total = samples.summary(), np.bincount(rows, weights)
+    assert (summary.count == np.bincount(rows)).all()
+    assert summary.weight == pytest.approx(total)
+    assert summary.mean[:, 0] == pytest.approx(np.bincount(rows, weights * values[:, 0]) / total)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"mean": np.zeros((2, 3))}, r"moments.mean has the shape \(2, 3\)"),
+        ({"drift.centre": np.zeros(5)}, r"drift.centre has the shape \(5,\)"),
+        ({"drift.version": np.array(99)}, "version 99, from a newer colme"),
+    ],
+)
+def test_arrays_that_do_not_fit_are_refused_by_name(change, message):
+    with pytest.raises(ValueError, match=message):
+        samples_for(2, drift=True).restore(samples_for(2, drift=True).save() | change)

@@ -57,4 +57,4 @@ def test_the_sums_that_the_first_release_stored_still_count():
     early, samples = EarlySamples(pack_checkpoint(arrays)), samples_for(for_prior=True)
     early.add(0, np.array(5.0))
     EarlySamples(early.pack()).hand_over(samples)
-    assert (samples.count[0], samples.mean[0, 0], samples.squares[0, 0]) == (5, 3, 10)
+    assert (samples.count[0], samples.mean[0, 0], samples.moments.squares[0, 0]) == (5, 3, 10)

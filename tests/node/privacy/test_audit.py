@@ -9,7 +9,7 @@ import pytest
 
 import colme
 from colme.estimate import laplace, registry
-from colme.estimate.releases import Releases
+from colme.estimate.releases import Release
 from colme.protocol.control import Promise, Report, Reset
 from support.wiretap import PRIVATE
 
@@ -81,7 +81,7 @@ def test_the_audit_fails_when_the_noise_is_halved(wiretap, monkeypatch):
 def test_the_audit_fails_when_a_release_is_sent_unsaved(wiretap, monkeypatch):
     seeds = iter(range(100))
     monkeypatch.setattr(laplace, "secure_laplace", lambda s: laplace.seeded_laplace(s, next(seeds)))
-    monkeypatch.setattr(Releases, "take_news", lambda self: False)
+    monkeypatch.setattr(Release, "take_news", lambda self: False)
     assert audited_epsilon(wiretap, algorithm="b-colme") > 1
 
 

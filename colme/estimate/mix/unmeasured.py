@@ -1,28 +1,23 @@
-"""mix-colme under --privacy: the prior is learnt from noisy means, and read with exact ones."""
+"""Reading a prior that was learnt from noisy means, by a fleet that tells of no sample variance."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from colme.estimate.mix.gossip import MIN_LEAK, Audience
+from colme.estimate.algebra import TINY, per
+from colme.estimate.family import PACE
+from colme.estimate.gossip.kernel import Audience
 from colme.estimate.mix.noise import FLEET_SIGNIFICANCE, Own, believed, noise_of, usual_noise
 from colme.estimate.mix.outcome import Outcome
 from colme.estimate.mix.posterior import decide, read
 from colme.estimate.mix.prior import place_of
-from colme.estimate.mix.topics import TINY, Fleet, over, pack, unpack
+from colme.estimate.mix.topics import TOPICS, Fleet
 from colme.estimate.mix.view import cautious_variance, view_of
 from colme.estimate.screening.rule import ValidRange
 from colme.protocol.arrays import Floats
-from colme.settings import Settings
 
 # The log likelihood that the parts gain over one normal by fitting the tails of Laplace noise.
 LAPLACE_GAIN = (np.log(np.pi) - 1) / 2
-
-
-def abstain(own: Fleet) -> None:
-    """A fleet that expects exact means would be misled by a noisy one, so it only passes on."""
-    for topic in own:
-        topic.weight[:] = 0
 
 
 class Variance(NamedTuple):
@@ -34,16 +29,16 @@ class Variance(NamedTuple):
     freedom: Floats
 
 
-def read_exactly(own: Own, heard: Fleet, audience: Audience, settings: Settings) -> Outcome:
+def read_by_range(own: Own, heard: Fleet, audience: Audience, valid: ValidRange) -> Outcome:
     """The fleet's noise says how far to trust the prior, and the agent's own how far to move."""
     rows = len(own.mean)
-    fleet = unpack(pack(heard, rows))
+    fleet = TOPICS.unpack(TOPICS.pack(heard, rows))
     whole, parts, theirs = fleet.whole, fleet.parts, usual_noise(fleet)
-    fleet.census.evidence[:] -= LAPLACE_GAIN * theirs / (np.maximum(whole.variance, 0) + theirs)
+    fleet.tally.evidence[:] -= LAPLACE_GAIN * theirs / (np.maximum(whole.variance, 0) + theirs)
     variance = Variance(own.variance, own.variance, np.full(rows, np.inf))
     if not own.sigma_known:
-        variance = _variance(own, fleet, audience, ValidRange(settings.valid or ":"))
-        # The fleet took only privacy's noise off its spread. For the rest, go by the own.
+        variance = _variance(own, fleet, audience, valid)
+        # The fleet took only the releases' noise off its spread. For the rest, go by the own.
         sampling = variance.shown / np.maximum(np.exp(whole.log_count), own.samples)
         whole.variance[:] -= sampling
         parts.variance[:] -= sampling
@@ -53,7 +48,7 @@ def read_exactly(own: Own, heard: Fleet, audience: Audience, settings: Settings)
     noise = noise._replace(
         steady=theirs,
         usual=theirs,
-        witnessed=noise.witnessed * over(variance.shown, variance.likely) + TINY,
+        witnessed=noise.witnessed * per(variance.shown, variance.likely) + TINY,
         freedom=variance.freedom,
         stuck=np.zeros(rows, bool),
     )
@@ -65,7 +60,7 @@ def read_exactly(own: Own, heard: Fleet, audience: Audience, settings: Settings)
     )
     noise = noise._replace(steady=noise.likely)
     # That margin is large while the prior is young, so the move need not be faded for it too.
-    leak = np.full(rows, MIN_LEAK)
+    leak = np.full(rows, PACE.least)
     decision = decide(read(fleet, noise, place, view), fleet, noise, place, view, leak)
     return Outcome(own, fleet, noise, view, decision)
 
@@ -84,12 +79,12 @@ def _variance(own: Own, fleet: Fleet, audience: Audience, valid: ValidRange) -> 
         return room
 
     room = room_at(own.mean)
-    used = np.where(room > 0, np.minimum(over(own.variance * (count - 1) / count, room), 1), 1)
+    used = np.where(room > 0, np.minimum(per(own.variance * (count - 1) / count, room), 1), 1)
     spread = np.maximum(whole.variance, 0)
     total, witnesses = spread + usual_noise(fleet), audience.witnesses
     gap = whole.centre.clip(low, high) - own.mean
     gap *= believed(gap**2 * witnesses * whole.weight / total, FLEET_SIGNIFICANCE)
-    pull = over(used * room_at(whole.centre) / count, spread + total / np.sqrt(4 * witnesses))
+    pull = per(used * room_at(whole.centre) / count, spread + total / np.sqrt(4 * witnesses))
     # A mean that chance took near an end also looks precise, so the guess leans hard on the fleet.
     shown = used * room_at(own.mean + gap * np.minimum(2 * pull, 1))
     # By the rule of succession, equal samples may be followed by one from the far end.

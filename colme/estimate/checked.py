@@ -2,14 +2,13 @@
 
 import copy
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from functools import partial
 
 import numpy as np
 
-from colme.estimate.algorithm import Algorithm, Inbox, Step, Summary
-from colme.node.core.round.messages.frames import Column
+from colme.estimate.algorithm import Algorithm, Field, Inbox, Setup, Step, Summary
 from colme.protocol import limits
 from colme.protocol.arrays import Array, Floats
 from colme.protocol.records import COLUMN_NAME
@@ -20,17 +19,15 @@ TAKEN_NUMBERS = ("agent", "samples", "received", "live_links", "group", "round",
 TAKEN = (*TAKEN_VECTORS, *TAKEN_NUMBERS, "metric", "set_aside", "flags", "privacy")
 
 
-def stepper_of(
-    algorithm: Algorithm, columns: Sequence[Column]
-) -> Callable[[int, Summary, Inbox], Step]:
+def stepper_of(algorithm: Algorithm) -> Callable[[int, Summary, Inbox], Step]:
     """The built-in algorithms are spared the cost."""
     if type(algorithm).__module__.startswith("colme.estimate."):
         return algorithm.step
-    return partial(_checked_step, algorithm, {column.name: column for column in columns})
+    return partial(_checked_step, algorithm, {field.name: field for field in algorithm.fields()})
 
 
 def _checked_step(
-    algorithm: Algorithm, columns: dict[str, Column], round_number: int, own: Summary, inbox: Inbox
+    algorithm: Algorithm, columns: dict[str, Field], round_number: int, own: Summary, inbox: Inbox
 ) -> Step:
     """Copies go in and out, because the runtime keeps these arrays for later rounds."""
     given = Summary(*(copy.copy(getattr(own, field.name)) for field in fields(own)))
@@ -43,26 +40,30 @@ def _checked_step(
     sent = {}
     for name, column in columns.items():
         sent[name] = np.array(outbox[name], column.dtype)
-        shape = (len(inbox.owner if column.per_link else estimate), column.width)
+        shape = (len(inbox.owner if column.per == "link" else estimate), column.width)
         _check_rows(column, sent[name], shape, round_number)
     return Step(estimate, sent)
 
 
-def _check_rows(column: Column, rows: Array, shape: tuple[int, int], round_number: int) -> None:
+def _check_rows(column: Field, rows: Array, shape: tuple[int, int], round_number: int) -> None:
     if rows.shape != shape:
         raise ValueError(f"field {column.name!r} has shape {rows.shape}, not {shape}")
-    if not column.is_lawful(rows.reshape(-1)):
-        row = next(row for row in rows if not column.is_lawful(row))
+    lawful = ((rows >= np.array(column.low)) & (rows <= np.array(column.high))).all(axis=1)
+    if not lawful.all():
+        row = rows[np.argmin(lawful)]
         raise ValueError(
             f"field {column.name!r} holds {row.tolist()} in round {round_number}, outside the "
             "bounds that its Field declares"
         )
 
 
-def checked_columns(algorithm: Algorithm) -> dict[str, Floats]:
-    hosted, dimensions = len(algorithm.setup.ids), algorithm.setup.settings.dimensions
+def columns_of(algorithm: Algorithm) -> dict[str, Floats]:
     # Through the class, since an algorithm may well have an attribute of this name.
-    given = type(algorithm).columns(algorithm)
+    return checked_columns(type(algorithm).columns(algorithm), algorithm.setup)
+
+
+def checked_columns(given: Mapping[str, Array], setup: Setup) -> dict[str, Floats]:
+    hosted, dimensions = len(setup.ids), setup.settings.dimensions
     if len(given) > limits.MAX_EXTRA_COLUMNS:
         raise ValueError(f"columns() gives over {limits.MAX_EXTRA_COLUMNS} columns")
     columns = {name: np.array(values, np.float64) for name, values in given.items()}

@@ -1,0 +1,139 @@
+"""A family: its terms of the fleet's sums, and how an agent reads its answer off those sums."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from colme.estimate.algorithm import Algorithm, Field, Inbox, Step, Summary
+from colme.estimate.gossip.defence import Defence
+from colme.estimate.gossip.kernel import Audience, Pace, aged, audience_of
+from colme.estimate.gossip.topics import Census, F, Frame, Terms, Topics
+from colme.estimate.stage import Stage
+from colme.protocol.arrays import Array, Floats
+from colme.protocol.traits import Traits
+
+PACE = Pace(rounds=2.0, least=0.08)
+
+H = TypeVar("H")
+
+
+class Answer(NamedTuple):
+    estimate: Floats
+    """Shape (K, D); NaN for an agent that knows nothing yet."""
+    columns: Callable[[], Mapping[str, Array]]
+    """Further figures by name. They are worked out only when somebody asks."""
+
+
+class Gossiping(Algorithm, Generic[H]):
+    """A round in three parts. Only `read` is ever given an agent's exact samples."""
+
+    defends_itself = True
+    hearsay: ClassVar[tuple[str, ...]] = ()
+    """The arrays of the state that neighbours tell again, and so need no migration."""
+
+    @abstractmethod
+    def hear(self, released: Summary, inbox: Inbox) -> H:
+        """What the neighbours say of the fleet."""
+
+    @abstractmethod
+    def speak(self, released: Summary, heard: H) -> Mapping[str, Array]:
+        """The outbox."""
+
+    @abstractmethod
+    def read(self, own: Summary, heard: H) -> Answer: ...
+
+    def filters(self) -> Sequence[Stage]:
+        """Its own stages, through which readings pass once the common filters have kept them."""
+        return ()
+
+    @np.errstate(under="ignore")
+    def step(self, round_number: int, own: Summary, inbox: Inbox) -> Step:
+        self.heard = heard = self.hear(own, inbox)
+        self._answer = self.read(own, heard)
+        return Step(self._answer.estimate, self.speak(own, heard))
+
+    @np.errstate(under="ignore")
+    def columns(self) -> Mapping[str, Array]:
+        return self._answer.columns()
+
+
+@dataclass
+class Heard(Generic[F]):
+    """Arrays have an entry for each coordinate of each agent, as `Summary.mean.ravel()` has."""
+
+    fleet: F
+    """The declared topics. One of weight 0 is not known yet."""
+    numbers: Floats
+    """The same memory, as (width, entries)."""
+    leak: Floats
+    audience: Audience
+
+
+class Family(Gossiping[Heard[F]]):
+    """Declare `topics`, and write `terms`, `reach` and `read`. The kernel does the rest."""
+
+    traits = Traits(cuts=False, pools_by_prior=True, settle=50)
+    hearsay = ("heard",)
+    topics: ClassVar[Topics[Any]]
+
+    @abstractmethod
+    def terms(self, released: Summary, heard: Heard[F]) -> Terms:
+        """The agent's own value of each number after the census. They must lie within `reach`."""
+
+    @abstractmethod
+    def reach(self, fleet: F) -> Terms:
+        """The most that one agent adds to each weight, and to each weighted mean."""
+
+    def frame(self, fleet: F) -> Frame:
+        """A usual value and a usual deviation, for topics that have the samples' unit."""
+        nothing = np.zeros(len(fleet[0].weight))
+        return Frame(nothing, nothing + 1)
+
+    @cached_property
+    def _defence(self) -> Defence[F]:
+        return Defence(self.topics, PACE, self.reach)
+
+    def initial_state(self) -> dict[str, Array]:
+        """What each agent last heard, and how many samples it had then."""
+        hosted, dimensions = len(self.setup.ids), self.setup.settings.dimensions
+        heard = np.zeros((hosted, dimensions, self.topics.width))
+        return {"heard": heard, "count": np.zeros(hosted)}
+
+    def fields(self) -> Sequence[Field]:
+        return self.topics.fields(self.setup.settings.dimensions)
+
+    def hear(self, released: Summary, inbox: Inbox) -> Heard[F]:
+        """An agent that hears nobody goes on with what it last heard."""
+        settings, topics = self.setup.settings, self.topics
+        numbers, self.suspect_links = self._defence.combine(inbox, settings.dimensions)
+        if (deaf := inbox.degree == 0).any():
+            before = self.state["heard"][deaf].transpose(2, 0, 1).copy()
+            numbers[:, deaf] = topics.fade(before, PACE.least)
+        self.state["heard"] = numbers.transpose(1, 2, 0)
+        numbers = numbers.reshape(topics.width, -1)
+        fleet, degree = topics.unpack(numbers), self.each(inbox.degree)
+        leak = PACE.leak_of(fleet[0].age)
+        # A live run's `agents` is only a guess.
+        size = fleet[0].size if settings.live else self.each(self.setup.sizes)
+        return Heard(fleet, numbers, leak, audience_of(np.maximum(size, degree + 1), degree, leak))
+
+    def speak(self, released: Summary, heard: Heard[F]) -> Mapping[str, Array]:
+        topics, theirs, count = self.topics, heard.fleet[0], self.each(released.count)
+        age = aged(theirs.age + (theirs.weight > 0), self.each(self.state["count"]), count)
+        census = Census(np.sign(count), age, 2.0 * self.each(self.setup.ranks) + 1)
+        own = topics.pack((census, *self.terms(released, heard)), len(count))
+        if self.setup.only_listens:
+            own[topics.weights] = 0
+        sent = topics.blend(heard.numbers, own, heard.leak)
+        fleet = topics.unpack(sent)
+        fleet[0].age[:] = age
+        self.state["count"] = released.count.copy()
+        return topics.encode(sent, self.frame(fleet), len(released.count))
+
+    def each(self, rows: Array) -> Array:
+        """From a value for each agent to one for each of its coordinates."""
+        return rows.repeat(self.setup.settings.dimensions)

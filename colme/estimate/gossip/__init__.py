@@ -1,0 +1,1 @@
+"""Averaging over the fleet with no centre, for every family."""
