@@ -1,4 +1,4 @@
-"""The first release, installed from the project's own history beside today's code."""
+"""The latest release, installed from the project's own history beside today's code."""
 
 import subprocess
 import sys
@@ -13,7 +13,7 @@ from support.live import clean_environment
 from support.stored import Site
 
 ROOT = Path(__file__).parents[2]
-COMMIT = "c6bd12e6124fa4d23e41e8636fa97af128f2051c"
+COMMIT = "5a44bdc2e5e671fda5f4884518ed30d6badadb75"
 NODES = ("north", "south")
 
 

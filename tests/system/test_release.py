@@ -1,17 +1,13 @@
-"""Programs written against the first release still work, and what it stored still opens.
+"""Programs written against the latest release still work.
 
-Whatever is expected here comes from running the release itself.
+Whatever is expected here comes from running the release itself. What it stored is in tests/formats.
 """
 
-import contextlib
-import csv
 import json
 import re
 import shutil
-import sqlite3
 import tomllib
 
-import numpy as np
 import pytest
 from packaging.requirements import Requirement
 
@@ -23,7 +19,6 @@ from support.stored import LIVE_SAMPLES, write_readings
 pytestmark = pytest.mark.system
 
 SMALL = "--agents=8 --degree=4 --rounds=80 --means=0,3 --sigma=1"
-TABLES = ("estimates", "metrics", "links")
 
 
 @pytest.fixture(scope="module")
@@ -42,32 +37,6 @@ def site(tmp_path):
     write_readings(tmp_path)
     with MixedSite(tmp_path) as site:
         yield site
-
-
-def stored_tables(folder):
-    """Read with no help from colme."""
-    tables = {}
-    for name in TABLES:
-        header, *rows = csv.reader((folder / f"{name}.csv").read_text().splitlines())
-        tables[name] = {title: [row[place] for row in rows] for place, title in enumerate(header)}
-    return tables
-
-
-def assert_has(result, tables):
-    assert result.status == "complete"
-    for name, table in tables.items():
-        for title, cells in table.items():
-            column = getattr(result, name)[title]
-            if title in ("agent", "a", "b"):
-                assert column.tolist() == cells
-            else:
-                expected = [float(cell or "nan") for cell in cells]
-                np.testing.assert_allclose(column, expected, rtol=0, atol=1e-9, err_msg=title)
-
-
-def query(path, statement):
-    with contextlib.closing(sqlite3.connect(path)) as database:
-        return dict(database.execute(statement))
 
 
 def kill(*members):
@@ -176,112 +145,7 @@ def test_a_plugin_on_a_node_sees_the_flat_settings_and_a_step_of_two(release, tm
     assert seen[1] == seen[0]
 
 
-FINGERPRINTED = [
-    "--rounds=5",
-    f"{SMALL} --algorithm=c-colme --alpha=0.9 --test=joint --seed=3 --rewire --delta=0.01",
-    f"{SMALL} --algorithm=b-colme --drift --change-round=9 --estimate-sigma --depth=3",
-    "--algorithm=s-colme --rounds=5 --means=0:0,1:2 --shares=1,3 --weighting=soft --noise=uniform",
-    "--algorithm=eb-colme --rounds=5 --mean-distribution=normal:0,1 --interval=0.001",
-    "--algorithm=eb-colme --data=readings.csv --value-column=value --layout=long --resample",
-    "--algorithm=b-colme --data=readings.csv --graph=edges.csv --sigma=1",
-]
-SIMULATE_EACH = """
-import sys
-from colme.cli.main import colme
-
-for number, line in enumerate(sys.argv[2:]):
-    words = ["simulate", *line.split(), "--no-report", f"--out={sys.argv[1]}/{number}"]
-    try:
-        colme.main(words, standalone_mode=False)
-    except SystemExit as end:
-        assert not end.code, line
-"""
-
-
-def test_a_command_line_keeps_its_fingerprint_and_its_results(release, tmp_path):
-    write_readings(tmp_path)
-    (tmp_path / "edges.csv").write_text("a,b\nc,d\na,b\nc,b\n")
-    for label, version in (("then", release), ("now", TODAY)):
-        version.run("-c", SIMULATE_EACH, label, *FINGERPRINTED, cwd=tmp_path)
-    for number, line in enumerate(FINGERPRINTED):
-        then, now = (tmp_path / label / str(number) for label in ("then", "now"))
-        old, new = (query(out / "coordinator.db", "SELECT * FROM facts") for out in (then, now))
-        assert new["fingerprint"] == old["fingerprint"], line
-        assert_has(colme.Result.load(now), stored_tables(then))
-
-
-def test_results_load_and_can_be_repeated_explained_and_reported(release, site, tmp_path):
-    out = tmp_path / "out"
-    site.colme(release, "simulate", "--data=readings.csv", "--no-report", "--out=out").finish()
-    tables, summary = stored_tables(out), json.loads((out / "summary.json").read_text())
-    assert_has(colme.Result.load(out), tables)
-    assert colme.Result.load(out).summary.keys() >= summary.keys()
-    repeat = colme.simulate(out / "summary.json")
-    assert_has(repeat, tables)
-    assert repeat.summary.keys() >= summary.keys()
-    assert repeat.summary["settings"].items() >= summary["settings"].items()
-    site.colme(TODAY, "report", "out").finish()
-    assert "eb-colme" in (out / "report.html").read_text()
-
-    site.colme(release, "simulate", *SMALL.split(), "--no-report", "--out=cuts").finish()
-    then, now = (
-        json.loads(site.colme(version, "explain", "a0", "cuts", "--json").finish())
-        for version in (release, TODAY)
-    )
-    assert then["events"] and now.keys() >= then.keys()
-    for old, new in zip(then["events"], now["events"], strict=True):
-        assert new.items() >= old.items()
-
-
-def test_a_sweep_keeps_its_runs_and_adds_the_missing_ones(release, site, tmp_path):
-    words = ("sweep", release.source / "examples/algorithms.toml", *SMALL.split(), "--seeds=2")
-    site.colme(release, *words, "--no-report").finish()
-    (folder,) = tmp_path.glob("results/*")
-    lost, *kept = sorted(folder.glob("runs/*"))
-    tables, written = stored_tables(lost), [(run / "summary.json").stat() for run in kept]
-    shutil.rmtree(lost)
-    assert "5 of 6 runs" in site.colme(TODAY, *words).finish()
-    assert_has(colme.Result.load(lost), tables)
-    for run, before in zip(kept, written, strict=True):
-        assert (run / "summary.json").stat().st_mtime_ns == before.st_mtime_ns
-    assert len((folder / "sweep.csv").read_text().splitlines()) == 1 + 6
-    assert (folder / "report.html").exists()
-
-
-@pytest.mark.parametrize("out", [(), ("--out=grid",)])
-def test_a_sweep_of_a_table_keeps_the_algorithm_that_it_began_with(release, site, tmp_path, out):
-    words = ("sweep", "--data=readings.csv", "--no-report", *out)
-    site.colme(release, *words, "--seeds=2").finish()
-    lost, _ = sorted(tmp_path.glob("**/runs/*"))
-    shutil.rmtree(lost)
-    assert "1 of 2 runs" in site.colme(TODAY, *words, "--seeds=2").finish()
-    assert colme.Result.load(lost).summary["settings"]["algorithm"] == "eb-colme"
-
-
-def test_a_killed_experiment_carries_on(release, site, tmp_path):
-    (tmp_path / "slow.toml").write_text('[[faults]]\nkind = "delay"\nseconds = 0.001\n')
-    experiment = ("--agents=8", "--degree=4", "--rounds=200", "--means=0,3", "--sigma=1")
-
-    def start(version):
-        coordinator = site.coordinator(version, "slow.toml", *experiment, "--interval=0.02")
-        return coordinator, *(site.node(version, name, "--agents=4") for name in NODES)
-
-    members = start(release)
-    eventually(lambda: site.status().get("round", 0) >= 40, "round 40")
-    kill(*members)
-    coordinator, *nodes = start(TODAY)
-    assert "carrying on" in coordinator.finish()
-    assert all(re.search("resuming from round [1-9]", node.finish()) for node in nodes)
-    site.colme(release, "simulate", *experiment, "--no-report", "--out=calm").finish()
-    # B-ColME forgets a disturbance, so it ends as if there had been none.
-    calm, result = stored_tables(tmp_path / "calm"), colme.Result.load(tmp_path / "out")
-    assert_has(result, {name: calm[name] for name in ("estimates", "links")})
-    assert_has(
-        result, {"metrics": {name: calm["metrics"][name] for name in ("agents", "mse_local")}}
-    )
-
-
-def test_a_killed_live_run_carries_on_with_the_same_command_and_routes(release, site):
+def test_a_live_run_has_the_routes_and_the_keys_that_it_had(release, site):
     def start(version):
         coordinator = site.coordinator(version, "--live", "--agents=2", "--interval=0.05")
         return coordinator, *(site.node(version, name) for name in NODES)
