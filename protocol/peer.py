@@ -1,6 +1,6 @@
 """What nodes say to each other. docs/protocol.md describes the columns."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -23,6 +23,15 @@ class Hello(Message):
     """A restored coordinator may have given the number to another node."""
 
 
+class Envelope(NamedTuple):
+    """All of a frame but its round and the values in its columns. It seldom changes."""
+
+    agents: bytes
+    links: bytes
+    sizes: tuple[int, ...]
+    """Of each column, in bytes."""
+
+
 class Frame(Message):
     """All that one node's agents send to another's in a round."""
 
@@ -31,6 +40,10 @@ class Frame(Message):
     agents: bytes
     links: bytes
     columns: Annotated[list[bytes], Field(max_length=MAX_COLUMNS)]
+
+    @property
+    def envelope(self) -> Envelope:
+        return Envelope(self.agents, self.links, tuple(map(len, self.columns)))
 
 
 class LinkChanges(Message):

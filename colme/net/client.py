@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import os
+from contextvars import ContextVar
 from typing import Any
 
 import aiohttp
@@ -19,6 +20,8 @@ from colme.protocol.identity import TOKEN_KEY
 # Trying again may help with these, unlike with RefusedError.
 RETRYABLE = (OSError, aiohttp.ClientError, ProtocolError)
 
+_response: ContextVar[aiohttp.ClientResponse] = ContextVar("response")
+
 
 def describe(error: BaseException) -> str:
     if isinstance(error, aiohttp.ClientConnectorError):
@@ -31,9 +34,18 @@ def describe(error: BaseException) -> str:
     return str(error) or ("no answer in time" if isinstance(error, TimeoutError) else repr(error))
 
 
+async def _note_response(
+    request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """A WebSocket does not show its transport, but the response that opened it does."""
+    _response.set(await handler(request))
+    return _response.get()
+
+
 def new_session() -> aiohttp.ClientSession:
-    # Open WebSockets count towards the connector's limit.
-    return aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
+    """For `dial`. Open WebSockets would count towards the connector's limit."""
+    connector = aiohttp.TCPConnector(limit=0)
+    return aiohttp.ClientSession(connector=connector, middlewares=[_note_response])
 
 
 def _tls_arguments(url: str, security: Security) -> dict[str, Any]:
@@ -64,11 +76,15 @@ async def dial(
         tls["ssl"] = security.tunnel_context
     async with asyncio.timeout(limits.HANDSHAKE_SECONDS):
         try:
-            socket = await session.ws_connect(url, max_msg_size=limits.MAX_FRAME_BYTES + 1, **tls)
+            socket = await session.ws_connect(
+                url, autoping=False, max_msg_size=limits.MAX_FRAME_BYTES + 1, **tls
+            )
         except aiohttp.ClientSSLError as error:
             cause = getattr(error, "certificate_error", None) or error.os_error
             raise tls_failure(url, cause) from None
-        channel = await Channel.dialed(socket)
+        response = _response.get()
+        assert response.connection and response.connection.transport
+        channel = Channel(socket, response.connection.transport, response.close)
         try:
             if identity:
                 await greet_with_key(channel, identity, key)

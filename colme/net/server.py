@@ -69,9 +69,13 @@ class Server:
         """Run `serve` on each WebSocket that proves a secret. RefusedError turns it away."""
 
         async def handle(request: web.Request) -> web.StreamResponse:
-            socket = web.WebSocketResponse(compress=False, max_msg_size=limits.MAX_FRAME_BYTES + 1)
+            socket = web.WebSocketResponse(
+                compress=False, autoping=False, max_msg_size=limits.MAX_FRAME_BYTES + 1
+            )
+            transport = request.transport
             await socket.prepare(request)
-            channel = Channel(socket)
+            assert transport is not None
+            channel = Channel(socket, transport)
             self._channels.add(channel)
             try:
                 await greet_as_listener(channel, self._security.token, self.doorkeeper)

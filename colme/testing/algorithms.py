@@ -18,7 +18,6 @@ from colme.node.core.round.agents import Agents
 from colme.node.core.sources import source_for
 from colme.protocol.arrays import Floats, ids_from
 from colme.protocol.control import Assignment, Register
-from colme.protocol.envelope import Parcel
 from colme.protocol.errors import InputError
 from colme.protocol.peer import Frame, decode_peer_message
 from colme.protocol.readings import Readings
@@ -130,7 +129,7 @@ def _play(
                 raise ValueError(f"state[{key!r}] needs a row for each agent")
     order = np.argsort(np.concatenate([agents.ids for agents in nodes]))
     trace: Trace = {}
-    frames: defaultdict[int, dict[int, Parcel]] = defaultdict(dict)
+    frames: defaultdict[int, dict[int, Frame]] = defaultdict(dict)
     rounds = settings.rounds or 0
     for round_number in range(1, (min(rounds, ROUNDS_APART) if apart else rounds) + 1):
         arrived, frames = frames, defaultdict(dict)
@@ -139,7 +138,7 @@ def _play(
             if apart:
                 continue
             for host, data in agents.frames():
-                frames[host][node] = Parcel.of(cast(Frame, decode_peer_message(data)))
+                frames[host][node] = cast(Frame, decode_peer_message(data))
             for host, changes in agents.links.take_announcements():
                 nodes[host].links.hear(node, round_number, changes)
         estimates = np.concatenate([agents.estimate for agents in nodes])

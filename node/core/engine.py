@@ -13,7 +13,7 @@ from colme.node.core.schedule import schedule_for
 from colme.node.core.series.carrying import Move
 from colme.node.core.series.provisional import merged, unnumbered
 from colme.protocol.control import Assignment, Batch, Ending, Network, Report, SeriesList
-from colme.protocol.envelope import Parcel
+from colme.protocol.peer import Frame
 from colme.protocol.series import Series
 
 
@@ -96,7 +96,7 @@ class Engine:
             return False
         return True
 
-    def _run(self, round_number: int, frames: dict[int, Parcel], now: float) -> None:
+    def _run(self, round_number: int, frames: dict[int, Frame], now: float) -> None:
         agents, peers = self.agents, self.peers
         if not len(agents.ids):
             agents.round = round_number

@@ -10,9 +10,8 @@ from colme.node.core.peer import Connection, Peer
 from colme.node.core.peers import Peers
 from colme.node.core.round.agents import Agents
 from colme.protocol.control import Assignment
-from colme.protocol.envelope import Parcel
 from colme.protocol.errors import RefusedError
-from colme.protocol.peer import Hello
+from colme.protocol.peer import Frame, Hello
 from colme.settings.faults import Delay, Loss, Partition
 
 F = TypeVar("F", Delay, Loss, Partition)
@@ -80,7 +79,7 @@ class FaultyPeers(Peers):
             super().received(connection, data, now)
         super().tick(now)
 
-    def _keep_frame(self, peer: Peer, frame: Parcel, now: float) -> None:
+    def _keep_frame(self, peer: Peer, frame: Frame, now: float) -> None:
         host = peer.info.node
         if not any(
             self._plan.draw(index, host, self._node, frame.round) < fault.rate

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from colme.node.core.boundary import Socket
 from colme.protocol import limits
 from colme.protocol.control import NodeInfo
-from colme.protocol.envelope import Opener, Parcel
 from colme.protocol.errors import ProtocolError
 from colme.protocol.health import Health
-from colme.protocol.peer import Heartbeat, Hello
+from colme.protocol.peer import Frame, Heartbeat, Hello
 
 # A suspect is still waited for.
 PRESENT = ("alive", "suspect")
@@ -33,8 +32,6 @@ class Connection:
     """The latest round that we have told of here."""
     read: int = 0
     echoed: int = -1
-    opener: Opener | None = None
-    """For frames like the peer's last one here."""
     is_open: bool = True
     muted: bool = False
     """An experiment's partition has swallowed a message of it."""
@@ -79,7 +76,7 @@ class Peer:
     trouble: str = "no connection yet"
     progress: int = 0
     """No frame of this round or an earlier one is still to come."""
-    frames: deque[Parcel] = field(default_factory=lambda: deque(maxlen=limits.MAX_QUEUED_FRAMES))
+    frames: deque[Frame] = field(default_factory=lambda: deque(maxlen=limits.MAX_QUEUED_FRAMES))
     frame_at: float = 0.0
     sent_frames: deque[tuple[int, bytes]] = field(default_factory=lambda: deque(maxlen=2))
 

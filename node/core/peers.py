@@ -11,7 +11,6 @@ from colme.protocol import limits
 from colme.protocol.arrays import Array
 from colme.protocol.codec import encode
 from colme.protocol.control import Assignment, NodeInfo
-from colme.protocol.envelope import Opener, Parcel
 from colme.protocol.errors import ProtocolError, RefusedError
 from colme.protocol.health import Health
 from colme.protocol.identity import NO_ADDRESS
@@ -214,10 +213,7 @@ class Peers:
         peer = self.by_host[host]
         connection.read += 1
         try:
-            if (opener := connection.opener) and (frame := opener.open(data)):
-                self._on_frame(peer, connection, frame, now)
-            else:
-                self._on_message(peer, connection, data, now)
+            self._on_message(peer, connection, data, now)
         except ProtocolError as error:
             self.reject(host, error, now)
         if peer.progress >= self._agents.round:
@@ -226,8 +222,7 @@ class Peers:
     def _on_message(self, peer: Peer, connection: Connection, data: bytes, now: float) -> None:
         message = decode_peer_message(data)
         if type(message) is Frame:
-            connection.opener = Opener(frame := Parcel.of(message))
-            self._on_frame(peer, connection, frame, now)
+            self._on_frame(peer, connection, message, now)
         elif type(message) is Heartbeat:
             self._on_heartbeat(peer, connection, message, now)
         elif type(message) is LinkChanges:
@@ -236,7 +231,7 @@ class Peers:
             self._disconnect(peer, "it said goodbye")
             self._stop_waiting(peer, "left")
 
-    def _on_frame(self, peer: Peer, connection: Connection, frame: Parcel, now: float) -> None:
+    def _on_frame(self, peer: Peer, connection: Connection, frame: Frame, now: float) -> None:
         round_number = frame.round
         connection.check_frame(round_number)
         peer.heard_at, peer.health = now, "alive"
@@ -247,7 +242,7 @@ class Peers:
         peer.progress = round_number
         self._keep_frame(peer, frame, now)
 
-    def _keep_frame(self, peer: Peer, frame: Parcel, now: float) -> None:
+    def _keep_frame(self, peer: Peer, frame: Frame, now: float) -> None:
         if self._newest_only:
             peer.frames.clear()
         peer.frames.append(frame)

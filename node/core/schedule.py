@@ -16,8 +16,8 @@ from colme.node.core.round.messages.frames import BadFrameError
 from colme.node.core.series.provisional import completed
 from colme.node.core.sources import Source, Truth, source_for
 from colme.protocol.control import Assignment, Network, Promise
-from colme.protocol.envelope import Parcel
 from colme.protocol.identity import TOKEN_KEY
+from colme.protocol.peer import Frame
 from colme.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ LIVE_FRAME_LASTS_ROUNDS = 3
 MANY_AGENTS = 20_000
 MANY_LIVE_AGENTS = 100
 
-Round = tuple[int, dict[int, Parcel]]
+Round = tuple[int, dict[int, Frame]]
 
 
 class Schedule(ABC):
@@ -134,7 +134,7 @@ class Lockstep(Schedule):
                 self._catch_up_with(host, queue[0], now)
         return (completed + 1, frames) if now >= self.wake_at else None
 
-    def _catch_up_with(self, host: int, frame: Parcel, now: float) -> None:
+    def _catch_up_with(self, host: int, frame: Frame, now: float) -> None:
         try:
             self.agents.format.check(host, frame)
         except BadFrameError as error:

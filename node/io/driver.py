@@ -81,10 +81,7 @@ class Driver:
         self._last = Actions()
         self._must_crash = False
         self._failure: ColmeError | None = None
-        self._failed: asyncio.Future[None] | None = None
-        """Pending for as long as `run` runs."""
-        self._start_dial: Callable[[int, str, str], object]
-        self._is_woken = False
+        self._woken = asyncio.Event()
         self._alarm: asyncio.TimerHandle | None = None
         self._alarm_at = math.inf
 
@@ -94,17 +91,17 @@ class Driver:
             actions = self._handle(*events)
         except ColmeError:
             # What came before a refused event has been taken, and may call for a round.
-            self._wake()
+            self._woken.set()
             raise
         if self._outbox or self._dials or self._last.wake_at < self._alarm_at:
-            self._wake()
+            self._woken.set()
         return actions
 
     def leave(self) -> None:
         """Safe in a signal's callback: a failure comes out of `run`."""
         self.milestones.parting.set()
         self._arrivals.append(Leave())
-        self._wake()
+        self._woken.set()
 
     def _handle(self, *events: Event) -> Actions:
         # The core takes a failed save for done, so nothing may follow one.
@@ -135,45 +132,40 @@ class Driver:
         return actions
 
     async def run(self, session: aiohttp.ClientSession) -> None:
-        """Until cancelled. Turns are plain callbacks, which cost far less than waking a task."""
-        self._failed = asyncio.get_running_loop().create_future()
+        """Until cancelled."""
         try:
             async with asyncio.TaskGroup() as tasks:
-                self._start_dial = lambda *peer: tasks.create_task(self._dial(session, *peer))
-                self._wake()
-                await self._failed
+                while True:
+                    self._woken.clear()
+                    await self._turn()
+                    while self._dials:
+                        tasks.create_task(self._dial(session, *self._dials.pop(0)))
+                    # Either way, the loop first reads all that is ready.
+                    await (asyncio.sleep(0) if self._woken.is_set() else self._woken.wait())
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
         finally:
-            self._failed.cancel()
             if self._alarm:
                 self._alarm.cancel()
 
-    def _turn(self) -> None:
+    async def _turn(self) -> None:
         """Only this sends, so messages leave in the core's order."""
-        if self._failed is None or self._failed.done():
-            return
-        try:
-            has_news = self._handle(TICK).publish
-            outbox, self._outbox = self._outbox, []
-            for channel, data in outbox:
-                if data is None:
-                    channel.abort()
-                else:
-                    channel.put(data)
-            while self._dials:
-                self._start_dial(*self._dials.pop(0))
-            if self._must_crash:
-                log.warning("crashing after round %d, as the experiment asks", self._round)
-                os._exit(CRASH_STATUS)
-            if has_news:
-                for listener in self.milestones.after_round:
-                    listener()
-            # An alarm that rings too soon costs less than setting a new one in each round.
-            if self._last.wake_at < self._alarm_at or self._outbox or self._arrivals:
-                self._set_alarm(self._last.wake_at)
-        except Exception as error:
-            self._failed.set_exception(error)
+        has_news = self._handle(TICK).publish
+        outbox, self._outbox = self._outbox, []
+        for channel, data in outbox:
+            if data is None:
+                channel.abort()
+            else:
+                await channel.send(data)
+        if self._must_crash:
+            log.warning("crashing after round %d, as the experiment asks", self._round)
+            os._exit(CRASH_STATUS)
+        if has_news:
+            for listener in self.milestones.after_round:
+                listener()
+        # An alarm that rings too soon costs less than setting a new one in each round.
+        if self._last.wake_at < self._alarm_at or self._outbox or self._arrivals:
+            self._set_alarm(self._last.wake_at)
 
     @property
     def _round(self) -> int:
@@ -181,7 +173,7 @@ class Driver:
 
     def _set_alarm(self, wake_at: float) -> None:
         if (delay := wake_at - monotonic()) <= 0 or self._outbox or self._arrivals:
-            self._wake()
+            self._woken.set()
             return
         if self._alarm:
             self._alarm.cancel()
@@ -190,31 +182,14 @@ class Driver:
 
     def _ring(self) -> None:
         self._alarm_at = math.inf
-        self._wake()
+        self._woken.set()
 
-    def _wake(self) -> None:
-        """Take a turn once the loop has read all that is ready."""
-        if self._failed is not None and not self._is_woken:
-            self._is_woken = True
-            self._failed.get_loop().call_soon(self._take_woken_turn)
-
-    def _take_woken_turn(self) -> None:
-        self._is_woken = False
-        self._turn()
-
-    def _receiver(self, channel: Channel) -> Callable[[bytes], None]:
-        def receive(data: bytes) -> None:
-            """A round's messages cost far less handled together than each on a cold cache."""
-            self._arrivals.append(Received(channel, data))
-            awaited = self._last.wake_after
-            if channel in awaited:
-                awaited.remove(channel)
-                if not (awaited or self._is_woken):
-                    self._turn()
-            elif not awaited or len(self._arrivals) > MOST_WAITING_MESSAGES:
-                self._wake()
-
-        return receive
+    def _receive(self, channel: Channel, data: bytes) -> None:
+        """A round's messages cost far less handled together than each on a cold cache."""
+        self._arrivals.append(Received(channel, data))
+        self._last.wake_after.discard(channel)
+        if not self._last.wake_after or len(self._arrivals) > MOST_WAITING_MESSAGES:
+            self._woken.set()
 
     async def _dial(
         self, session: aiohttp.ClientSession, host: int, address: str, key: str
@@ -250,7 +225,8 @@ class Driver:
             async with asyncio.timeout(limits.HANDSHAKE_SECONDS):
                 self._greet(Received(channel, await channel.receive()))
             is_open = True
-            await channel.forward(self._receiver(channel))
+            while True:
+                self._receive(channel, await channel.receive())
         except (ProtocolError, OSError) as error:
             broke_protocol = isinstance(error, ProtocolError)
             self.submit(Closed(channel, describe(error), broke_protocol))

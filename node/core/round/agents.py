@@ -27,7 +27,7 @@ from colme.node.core.round.suspicion import Suspicion
 from colme.node.core.sources import Source
 from colme.protocol.arrays import Array, Bools, Floats, Ints, ids_from, pairs_from
 from colme.protocol.control import Assignment, Network, Promise
-from colme.protocol.envelope import Parcel
+from colme.protocol.peer import Frame
 from colme.protocol.readings import Readings
 from colme.protocol.series import metric_codes
 from colme.settings import Settings
@@ -138,7 +138,7 @@ class Agents:
     def columns(self) -> dict[str, Floats]:
         return self.pipeline.columns()
 
-    def step(self, round_number: int, frames: Mapping[int, Parcel]) -> Summary:
+    def step(self, round_number: int, frames: Mapping[int, Frame]) -> Summary:
         """Run one round on the peers' frames of the round before, and return what to report.
 
         Raises BadFrameError before any agent has changed.

@@ -86,14 +86,14 @@ async def test_a_bad_frame_closes_the_link_and_changes_nothing(kind, algorithm, 
 async def test_an_oversized_websocket_frame(caplog):
     async with lone_node() as node:
         channel = await node.link()
-        channel._socket.write(bytes(limits.MAX_FRAME_BYTES + 2))
+        await channel._socket.send_bytes(bytes(limits.MAX_FRAME_BYTES + 2))
         await assert_rejected(node, channel, caplog, "a bad WebSocket frame")
 
 
 async def test_a_text_frame(caplog):
     async with lone_node() as node:
         channel = await node.link()
-        channel._transport.write(b"\x81\x85\0\0\0\0hello")
+        await channel._socket.send_str("hello")
         await assert_rejected(node, channel, caplog, "a text frame")
 
 

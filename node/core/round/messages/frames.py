@@ -7,8 +7,8 @@ import numpy as np
 from colme.estimate.algorithm import Field, Summary
 from colme.protocol import limits
 from colme.protocol.arrays import ID, Array, Floats
-from colme.protocol.envelope import COPIED_BYTES, Bytes, Envelope, Parcel
 from colme.protocol.errors import ProtocolError
+from colme.protocol.peer import Envelope, Frame
 from colme.settings import Settings
 
 SUMMARY = "summary"
@@ -72,10 +72,9 @@ class Column:
         )
         self._has_one_range = all((bound == bound[0]).all() for bound in (self._low, self._high))
 
-    def board(self, own: Array, received: Sequence[Bytes]) -> bytes:
+    def board(self, own: Array, received: Sequence[bytes]) -> bytes:
         """A row of zeros for links not heard, then our rows and the peers'."""
-        ours = own.tobytes() if own.nbytes < COPIED_BYTES else own.data
-        return b"".join((self._blank_row, ours, *received))
+        return b"".join((self._blank_row, own.data, *received))
 
     def is_lawful(self, values: Array) -> bool:
         """Of whole rows, laid flat. NaN fails every comparison."""
@@ -99,7 +98,7 @@ class FrameFormat:
         self.columns = [Column(summary.field), *self.fields] if summary else self.fields
         self.per_link = {column.name: column.per_link for column in self.columns}
 
-    def check(self, host: int, frame: Parcel) -> None:
+    def check(self, host: int, frame: Frame) -> None:
         self.check_shape(host, frame.envelope)
         self.check_values({host: frame})
 
@@ -115,7 +114,7 @@ class FrameFormat:
                 f"and {links} links need {expected}",
             )
 
-    def check_values(self, frames: Mapping[int, Parcel]) -> None:
+    def check_values(self, frames: Mapping[int, Frame]) -> None:
         for host, frame in frames.items():
             for column, data in zip(self.columns, frame.columns, strict=True):
                 if not column.is_lawful(np.frombuffer(data, column.dtype)):

@@ -14,7 +14,7 @@ from colme.estimate.summary import Summary
 from colme.node.core.round.messages.frames import SUMMARY, Column, FrameFormat
 from colme.node.core.round.messages.routes import Routes
 from colme.protocol.arrays import Array, Floats, Ints, find, ids_from, pair_keys, pairs_from
-from colme.protocol.envelope import Envelope, Parcel
+from colme.protocol.peer import Envelope, Frame
 
 
 class FormerRoutes:
@@ -71,9 +71,7 @@ class Senders:
 class Mail:
     """The boards, from frames of the right shape. Raises BadFrameError for a value out of range."""
 
-    def __init__(
-        self, frame_format: FrameFormat, own: Outbox, frames: Mapping[int, Parcel]
-    ) -> None:
+    def __init__(self, frame_format: FrameFormat, own: Outbox, frames: Mapping[int, Frame]) -> None:
         self.format = frame_format
         self.boards: dict[str, Array] = {}
         self.agent_bytes: dict[str, bytes] = {}

@@ -1,17 +1,41 @@
 """The links in use, and which rows of the outbox go to which node."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
+import msgpack
 import numpy as np
 
 from colme.node.core.round.link_index import CUT, LinkIndex
 from colme.node.core.round.messages.frames import Column
-from colme.node.core.round.messages.packing import Packing
 from colme.node.core.round.messages.summing import SlotSumming, Summing
-from colme.protocol.arrays import Bools, Ints, distinct, find, rows_by_value
+from colme.protocol.arrays import (
+    ID,
+    Array,
+    Bools,
+    Ints,
+    distinct,
+    find,
+    pairs_of,
+    rows_by_value,
+    to_column,
+)
 
 # Cut links are swept out in bulk, once they are this share of the rows.
 SWEEP_SHARE = 0.08
+
+
+class Share(NamedTuple):
+    """What one node gets of the outbox."""
+
+    rows: tuple[Ints, Ints]
+    """Of a field for each agent, and of one for each link."""
+    agents: bytes
+    links: bytes
+
+
+NO_ROWS: Ints = np.zeros(0, np.int64)
+NO_SHARE = Share((NO_ROWS, NO_ROWS), b"", b"")
 
 
 class Routes:
@@ -44,12 +68,30 @@ class Routes:
         self.keys: Ints = table.keys[self.records]
         self.peer: Ints = self.keys & 0xFFFFFFFF
 
-        sent = {}
+        self._per_link = [column.per_link for column in columns]
+        self._packer = msgpack.Packer()
+        self._shares: dict[int, Share] = {}
         for host in sorted((set(self.by_host) | broadcast) - {table.node}):
-            rows = self.by_host.get(host, self.records[:0])
+            rows = self.by_host.get(host, NO_ROWS)
             senders = np.arange(len(ids)) if host in broadcast else distinct(self.owner[rows])
-            sent[host] = senders, rows
-        self.frames = Packing(columns, ids, self.keys, sent).frames
+            rows = rows if any(self._per_link) else NO_ROWS
+            pairs = to_column(pairs_of(self.keys[rows]), ID)
+            self._shares[host] = Share((senders, rows), to_column(ids[senders], ID), pairs)
+
+    def frames(
+        self, round_number: int, outbox: Sequence[Array], hosts: Iterable[int]
+    ) -> list[tuple[int, bytes]]:
+        """Encoded straight from the arrays: what we made ourselves needs no validation."""
+        frames = []
+        for host in hosts:
+            rows, agents, links = self._shares.get(host, NO_SHARE)
+            columns = [
+                values.take(rows[per_link], axis=0).data
+                for values, per_link in zip(outbox, self._per_link, strict=True)
+            ]
+            frame = {"type": "frame", "round": round_number, "agents": agents, "links": links}
+            frames.append((host, self._packer.pack(frame | {"columns": columns})))
+        return frames
 
     def place_of(self, keys: Ints) -> Ints:
         """Among the E links, or -1."""
