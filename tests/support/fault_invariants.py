@@ -31,7 +31,7 @@ class Outcome:
         if self.settings.live:
             return np.array(node.observed)
         source = source_for(self.settings, node.run.assignment)
-        return np.array([source.at(number)[0] for number in range(1, ROUNDS + 1)])
+        return np.array([source.at(number).values for number in range(1, ROUNDS + 1)])
 
     def row(self, agent):
         return self.host[agent].run.ids.tolist().index(agent)

@@ -118,7 +118,7 @@ def test_constant_streams_have_intervals_of_no_length(algorithm, weighting):
 def drawn_streams(result):
     settings, truth = Settings(**result.summary["settings"]), columns(result, "true_mean")
     source = Synthetic(settings, np.arange(len(truth)), SimpleNamespace(over=lambda _: truth))
-    return np.stack([source.at(t + 1)[0] for t in range(settings.rounds)], axis=1).tolist()
+    return np.stack([source.at(t + 1).values for t in range(settings.rounds)], axis=1).tolist()
 
 
 @pytest.mark.parametrize("algorithm", ALL)
