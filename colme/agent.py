@@ -2,27 +2,29 @@
 
 import asyncio
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from typing import Self
+from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from colme.data.cells import text_of
 from colme.keywords import StrPath
-from colme.node.io.ingest.intake import Intake
-from colme.node.io.ingest.predicting import predict, records_from, rows_from
-from colme.node.io.ingest.records import Naming, RecordReader
+from colme.node.core.rows import PREFIX, UNNAMED_PREFIX
+from colme.node.io.ingest.intake import Intake, dated
 from colme.node.io.ingest.values import as_numbers
 from colme.node.runtime import Node
-from colme.protocol.arrays import Floats
 from colme.protocol.errors import ColmeError, InputError
 from colme.protocol.estimate import Estimate, Prediction, Value
+from colme.protocol.incoming import UNNAMED, Feature, Incoming
+from colme.protocol.series import Series
 from colme.settings.loading import load_options
-from colme.settings.process import NodeOptions, SecurityOptions, StreamOptions
+from colme.settings.process import NodeOptions, SecurityOptions
 
-Time = datetime | float | None
+Time = datetime | float | str | None
+Times = Time | Sequence[Time] | ArrayLike
 
 
 class Embedded:
@@ -63,7 +65,6 @@ class Embedded:
                 raise InputError("token must be one line of ASCII")
             self._security = replace(self._security, token=token.strip())
         self._task: asyncio.Task[None] | None = None
-        self._reader = RecordReader(StreamOptions(), agent_first=False)
 
     async def __aenter__(self) -> Self:
         if self._task and not self._task.done():
@@ -111,17 +112,38 @@ class Embedded:
         self._check_running()
         return intake
 
-    def _numbers(self, samples: ArrayLike, features: object, time: Time) -> Floats:
-        intake, numbers = self._entered().intake, as_numbers(samples)
-        if features is None and not intake.rows():
-            return numbers
-        return rows_from(intake, self._reader, numbers, features, time)
+    def _observe(
+        self, series: Series, samples: ArrayLike, features: object, time: Times, **more: Any
+    ) -> None:
+        intake, unit = self._intake_for_samples(), more.pop("unit")
+        records = self._described(Incoming.of(series, as_numbers(samples)), features, time)
+        if unit is not None:
+            records = records._replace(units=[text_of(str(unit))] * records.size)
+        columns: dict[str, Any] = {
+            kind: np.array(_for_each(as_numbers(given).ravel().tolist(), records.size, kind))
+            for kind, given in more.items()
+            if given is not None
+        }
+        intake.take(records._replace(**columns))
 
-    def _predict(self, whose: dict[str, str], features: object, time: Time) -> Prediction:
+    def _predict(self, series: Series, features: object, time: Time) -> Prediction:
         intake = self._intake_for_samples()
-        if len(records := records_from(intake, features, time)) != 1:
-            raise InputError(f"predict takes one row of features, not {len(records)}")
-        return predict(intake, self._reader, [records[0] | whose])[0]
+        return intake.predict(self._described(Incoming.of(series, np.zeros(())), features, time))[0]
+
+    def _described(self, records: Incoming, features: object, time: Times) -> Incoming:
+        if time is not None:
+            given = [time] if np.ndim(time) == 0 else list(time)  # type: ignore[arg-type]
+            moments = _for_each([*map(dated, given)], records.size, "times")
+            records = records._replace(
+                times=np.array([moment.seconds for moment in moments]),
+                has_seconds=np.array([moment.has_seconds for moment in moments], bool),
+            )
+        if features is None:
+            return records
+        rows = _rows_of(features)
+        if len(rows) != records.size:
+            raise InputError(f"there are {len(rows)} rows of features; give {records.size}")
+        return records._replace(features=rows, is_flat_list=False)
 
     def _entered(self) -> Node:
         if self._task is None:
@@ -198,17 +220,30 @@ class Agent(Embedded):
         """What is amiss with it, such as `unusual`, `stuck` or `glitches`."""
         return self._latest().flags
 
-    def observe(self, samples: ArrayLike, features: object = None, *, time: Time = None) -> None:
+    def observe(
+        self,
+        samples: ArrayLike,
+        features: object = None,
+        *,
+        time: Times = None,
+        unit: str | None = None,
+        trials: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+        error: ArrayLike | None = None,
+    ) -> None:
         """Take a sample or a batch, at once. A flat list is one sample in a run of vectors.
 
         A model needs `features`: a mapping, or a row in the order of `--features`, or one of those
-        for each sample. `time` is for `--cycle`, and defaults to now.
+        for each sample. `time` is when it was taken, and defaults to now. That and `trials`,
+        `exposure` or `error` are one for all samples, or one for each. A sample in another `unit`
+        than the agent's first is set aside.
         """
-        self._intake_for_samples().take(0, self._numbers(samples, features, time))
+        more = {"unit": unit, "trials": trials, "exposure": exposure, "error": error}
+        self._observe(UNNAMED, samples, features, time, **more)
 
     def predict(self, features: object = None, *, time: Time = None) -> Prediction:
         """Predict the value of one row of features by the agent's model."""
-        return self._predict({}, features, time)
+        return self._predict(UNNAMED, features, time)
 
     async def next_estimate(self) -> Value:
         """The estimate after the next round, which has seen every sample observed so far."""
@@ -235,22 +270,26 @@ class Gateway(Embedded):
         metric: str | None = None,
         *,
         features: object = None,
-        time: Time = None,
+        time: Times = None,
+        unit: str | None = None,
+        trials: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+        error: ArrayLike | None = None,
     ) -> None:
-        """Take a sample or a batch. The first one makes the series appear."""
-        intake = self._intake_for_samples()
-        if metric and intake.rows():
-            raise InputError("a run with a model learns one value for each agent, with no metric")
-        intake.take(intake.choose(_naming(agent, metric)), self._numbers(samples, features, time))
+        """Take a sample or a batch, as `Agent.observe` does. The first makes the series appear."""
+        more = {"unit": unit, "trials": trials, "exposure": exposure, "error": error}
+        self._observe(_series(agent, metric), samples, features, time, **more)
 
-    def predict(self, agent: str, features: object = None, *, time: Time = None) -> Prediction:
-        """Predict the value of one row by that agent's model, or by the fleet's if it has none."""
-        return self._predict({"agent": agent}, features, time)
+    def predict(
+        self, agent: str, features: object = None, *, metric: str | None = None, time: Time = None
+    ) -> Prediction:
+        """Predict the value of one row by that series' model, or by the fleet's if it has none."""
+        return self._predict(_series(agent, metric), features, time)
 
     def estimate(self, agent: str, metric: str | None = None) -> Estimate:
         """The latest estimate of a series. Leave out the metric if the agent has only one."""
         intake = self._entered().intake
-        for estimate in intake.estimates([intake.choose(_naming(agent, metric))]):
+        for estimate in intake.estimates([intake.view.catalogue.complete(_series(agent, metric))]):
             return estimate
         raise InputError(f"there is no series of agent {agent!r} and metric {metric!r}")
 
@@ -264,10 +303,41 @@ class Gateway(Embedded):
         await self._wait_for(self._next_round)
 
 
-def _naming(agent: object, metric: object) -> Naming:
+def _series(agent: object, metric: object) -> Series:
     if not isinstance(agent, str) or not isinstance(metric, str | None):
         raise InputError(f"an agent and a metric are named by text, not {agent!r} and {metric!r}")
-    return Naming(text_of(agent), metric and text_of(metric))
+    (series := Series(text_of(agent), text_of(metric or ""))).check()
+    return series
+
+
+def _for_each(given: list[Any], size: int, what: str) -> list[Any]:
+    if len(given) not in (1, size):
+        raise InputError(f"there are {size} samples, and {len(given)} of {what}; give one, or all")
+    return given if len(given) == size else given * size
+
+
+def _rows_of(features: Any) -> list[dict[str, Feature]]:
+    """From a mapping or a sequence in the order of --features, or from several of those."""
+    if hasattr(features, "to_dict"):
+        features = features.to_dict("records") if features.ndim == 2 else features.to_dict()
+    if isinstance(features, Mapping) or not any(
+        isinstance(f, Mapping) or np.ndim(f) for f in features
+    ):
+        features = [features]
+    rows = []
+    for row in features:
+        if not isinstance(row, Mapping):
+            rows.append({f"{UNNAMED_PREFIX}{at}": _feature(cell) for at, cell in enumerate(row)})
+        else:
+            rows.append({f"{PREFIX}{name}": _feature(cell) for name, cell in row.items()})
+    return rows
+
+
+def _feature(cell: Any) -> Feature:
+    cell = cell.item() if isinstance(cell, np.generic) else cell
+    if cell is None or isinstance(cell, bool | str):
+        return cell
+    return float(cell) if isinstance(cell, int | float) else str(cell)
 
 
 def _given(**keywords: object) -> dict[str, object]:

@@ -180,6 +180,8 @@ class Estimate(Figures, _Own):
 
     metric: str | None = None
     """Null unless a gateway was told one."""
+    unit: str | None = None
+    """Null unless one of its readings has named one."""
 
 
 class Prediction(BaseModel):
@@ -193,3 +195,5 @@ class Prediction(BaseModel):
     prediction_high: float | None
     prediction_local: float | None
     """By the agent's own rows alone."""
+    unknown_agent: bool = False
+    """The node does not have this series, and so has answered by the fleet's model."""

@@ -16,7 +16,7 @@ MAX_EXTRA_COLUMNS = 64
 MAX_COEFFICIENTS = 64
 MAX_LEARNER_TERMS = 10_000
 MAX_PARAMETERS = 2**20
-MAX_EARLY_NUMBERS = 2**18
+MAX_EARLY_NUMBERS = 2**18  # That wait for a run, or for a row.
 
 # Squares and count-weighted sums of such values stay far from overflow.
 MAX_SAMPLE = 1e50

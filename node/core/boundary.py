@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from colme.protocol.arrays import Floats
 from colme.protocol.control import (
     Ack,
     Assignment,
@@ -20,7 +19,7 @@ from colme.protocol.control import (
 )
 from colme.protocol.errors import ColmeError
 from colme.protocol.identity import TOKEN_KEY
-from colme.protocol.series import Key
+from colme.protocol.incoming import Incoming
 
 Socket = Hashable
 """Whatever the caller knows a connection by."""
@@ -52,6 +51,7 @@ class NodeSetup:
     """The node's own --privacy and --valid."""
     rereads: bool = False
     """Whether it would take the same samples again after a restart: a file, and no state."""
+    keeps_repeats: bool = False
 
 
 @dataclass(slots=True)
@@ -106,15 +106,9 @@ class Closed:
 class NewSamples:
     """All count or none does; an error comes out of `Core.handle`."""
 
-    agent: Key
-    numbers: Floats
-
-
-@dataclass(slots=True)
-class NewBatches:
-    """The same for many series, which is far quicker than an event for each."""
-
-    batches: Mapping[Key, Floats]
+    records: Incoming
+    partly: bool = False
+    """Take those that fit, and name the others in `Actions.refused`."""
 
 
 @dataclass(slots=True)
@@ -157,7 +151,6 @@ Event = (
     | Order
     | PeerEvent
     | NewSamples
-    | NewBatches
     | Note
     | SaveSamples
     | Saved
@@ -211,7 +204,9 @@ class Actions:
     report: Register | Report | None = None
     """For the coordinator."""
     accepted: int = 0
-    """How many samples `NewSamples` or `NewBatches` added."""
+    """How many samples `NewSamples` added."""
+    refused: dict[int, str] = field(default_factory=dict)
+    """Why others could not count, by their places."""
     publish: bool = False
     """A round has ended, and `Core.view` shows it."""
     crash: bool = False

@@ -14,7 +14,6 @@ from colme.node.core.boundary import (
     DialFailed,
     Event,
     Leave,
-    NewBatches,
     NewSamples,
     NodeSetup,
     Note,
@@ -30,13 +29,15 @@ from colme.node.core.intake import Intake
 from colme.node.core.reporter import Reporter
 from colme.node.core.saver import Saver
 from colme.node.core.series.carrying import Move
-from colme.node.core.series.following import adoption_in_words, holdings_of
-from colme.node.core.series.provisional import assignment_alone, merged
+from colme.node.core.series.provisional import (
+    adoption_in_words,
+    assignment_alone,
+    holdings_of,
+    merged,
+)
 from colme.node.core.view import View
-from colme.protocol.arrays import Floats
 from colme.protocol.control import Ack, Assignment, Ending, Network, Register, Report, Reset, Stop
 from colme.protocol.errors import ColmeError, RefusedError
-from colme.protocol.series import Key
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +50,7 @@ class Core:
     def __init__(self, setup: NodeSetup, stored: Mapping[str, bytes], now: float) -> None:
         self._setup = setup
         self._saver = Saver(setup, stored, now)
-        self._intake = Intake(setup, self._saver.stored)
+        self._intake = Intake(setup, self._saver.name, self._saver.stored)
         self.name = self._saver.name
         self.view = View(self._intake, None)
         self._engine: Engine | None = None
@@ -76,11 +77,8 @@ class Core:
     def _dispatch(self, event: Event, now: float) -> None:
         engine, reporter, saver = self._engine, self._reporter, self._saver
         match event:
-            case NewSamples(agent, numbers):
-                self._take({agent: numbers}, now)
-                self._intake.settle()
-            case NewBatches(batches):
-                self._take(batches, now)
+            case NewSamples():
+                self._take(event, now)
             case Note(parts):
                 saver.note(parts)
             case SaveSamples():
@@ -106,7 +104,10 @@ class Core:
                 elif self._setup.is_gateway and not engine:
                     if (held := saver.pledge.held) and not held.valid:
                         return  # It can take no sample until its run has given the range.
-                    self._assigned(assignment_alone(self.name, self._setup.dimensions), now)
+                    if not held:  # The noise of --privacy must not be drawn twice.
+                        self._intake.rehearse()
+                    alone = assignment_alone(self.name, self._setup.dimensions)
+                    self._start(Engine(alone, saver.pledge, now), now)
                 self._reach(settled=True)
             case Assignment() if not engine or engine.schedule.is_live:
                 self._assigned(event, now)
@@ -114,7 +115,8 @@ class Core:
                 self._follow(event, now)
             case Reset() if engine:
                 self._seat_all(engine, now)
-                engine.agents.reset(engine.agents.ids == event.agent)
+                engine.agents.reset(is_meant := engine.agents.ids == event.agent)
+                self._intake.forget(is_meant.nonzero()[0])
                 saver.save_now()
             case Stop():
                 self._part("stopped", now)
@@ -124,29 +126,38 @@ class Core:
     def _reach(self, **stages: bool) -> None:
         self._stage = self._stage._replace(**stages)
 
-    def _take(self, batches: Mapping[Key, Floats], now: float) -> None:
+    def _take(self, event: NewSamples, now: float) -> None:
         if self._stage.parting:
             raise ColmeError(f"{self.name} has left the run, and takes no more samples")
-        self._actions.accepted += self._intake.take(batches, now)
-        self._saver.note(self._saver.pledge.bind())
-        if self._engine and self._intake.is_crowded:
+        intake, saver, actions = self._intake, self._saver, self._actions
+        accepted, actions.refused = intake.take(event, now, is_private=bool(saver.pledge.current))
+        actions.accepted += accepted
+        saver.note(saver.pledge.bind())
+        if not intake.is_crowded:
+            return
+        if not self._engine:
+            intake.room.sum_up()
+        elif not intake.is_rehearsing:
             self._seat_all(self._engine, now)
+        elif not self._reporter:
+            intake.end_rehearsal()
 
     def _seat_all(self, engine: Engine, now: float) -> None:
         """Give each series its row, and each row its samples."""
-        intake, saver = self._intake, self._saver
-        if engine.offer or intake.catalogue.pending:
+        intake = self._intake
+        if engine.offer or intake.pending:
             intake.settle()
-            move = engine.regroup(intake.catalogue.pending, now)
-            intake.attach(engine, move)
+            intake.attach(engine, move := engine.regroup(intake.pending, now))
             # The journal holds new series by name, so only a forgotten one cannot wait.
-            save = saver.save_now if move.has_forgotten else saver.save_later
-            save(assignment=engine.assignment, network=engine.network)
-            saver.note({})
+            if move.forgotten:
+                self._saver.save_now()
         intake.settle()
 
     @property
     def _assignment(self) -> Assignment | None:
+        """A gateway that only rehearses is part of no run."""
+        if self._intake.is_rehearsing:
+            return None
         return self._engine.assignment if self._engine else self._saver.remembered
 
     def _registration(self, address: str) -> Register:
@@ -157,12 +168,12 @@ class Core:
             address=address,
             instance=setup.instance,
             run=assignment.run if assignment else None,
-            incarnation=engine.peers.incarnation if engine else 0,
+            incarnation=engine.peers.incarnation if engine and assignment else 0,
             durable=setup.folder is not None,
             algorithms=algorithm_names(),
             has_input=setup.has_input,
             gateway=setup.is_gateway,
-            holdings=holdings_of(assignment, self._intake.waiting.numbers > 0, setup.is_gateway),
+            holdings=holdings_of(assignment, bool(self._intake.room), setup.is_gateway),
             promise=self._saver.pledge.held,
             rereads=setup.rereads,
         )
@@ -170,9 +181,7 @@ class Core:
     def _assigned(self, given: Assignment, now: float) -> None:
         engine, saver, before = self._engine, self._saver, self._assignment
         if before is None:
-            engine = Engine(given, saver.pledge, now)
-            saver.save_now(assignment=given)
-            self._start(engine, now)
+            self._start(Engine(given, saver.pledge, now), now)
         elif (before.run, before.node) != (given.run, given.node):
             self._adopt(before, given, now)
         else:
@@ -188,7 +197,7 @@ class Core:
         engine, actions = self._engine, self._actions
         self._intake.settle()
         saved = engine.checkpoint() if engine else self._saver.checkpoint()
-        after = merged(before, given, self._intake.catalogue.pending)
+        after = merged(before, given, self._intake.catalogue.series[len(before.names) :])
         move = Move(before, after)
         successor = Engine(after, self._saver.pledge, now, saved, move)
         if engine:
@@ -196,8 +205,7 @@ class Core:
             actions.send = [*actions.send, *engine.peers.output, *closing]
         log.info("%s", adoption_in_words(before, after))
         # What is left of the metrics speaks of agents by their former numbers.
-        actions.drop_backlog, self._has_ended = EVERY_BATCH, False
-        self._saver.save_now(assignment=after)
+        actions.drop_backlog = EVERY_BATCH
         self._start(successor, now, move)
 
     def _follow(self, network: Network, now: float) -> None:
@@ -205,17 +213,14 @@ class Core:
         engine.set_network(network, now)
         if not self._engine:
             self._start(engine, now)
-        elif self._setup.is_gateway:
-            self._saver.save_later(network=engine.network)
-        else:
-            self._saver.save_now(network=engine.network)
+        elif not self._setup.is_gateway:
+            self._saver.save_now()
 
     def _start(self, engine: Engine, now: float, move: Move | None = None) -> None:
-        self._engine, self.view = engine, View(self._intake, engine)
+        self._engine, self.view, self._has_ended = engine, View(self._intake, engine), False
         self._saver.forget_stored()
-        self._saver.save_now(network=engine.network)
-        if self._intake.attach(engine, move):
-            self._saver.note({})
+        self._saver.save_now()
+        self._intake.attach(engine, move)
         if self.view.received and (parts := self._saver.pledge.bind()):
             self._saver.note(parts)
         crash = engine.settings.fault_plan.crash(engine.assignment.node, engine.peers.incarnation)
@@ -264,7 +269,7 @@ class Core:
         if reporter and now >= reporter.ack_by:
             self._hang_up(reporter)
         if now >= saver.due_at:
-            saver.save_if_changed(engine, now)
+            saver.save_if_changed(engine, self._intake, now)
         # No round runs along with a save, so that the save's cost can be told.
         if not engine or saver.is_wanted:
             return

@@ -1,149 +1,297 @@
-"""The one door through which live samples reach a node's agents."""
+"""The one door through which live samples reach a node's agents, and the journal of what came."""
 
 import logging
+from collections import Counter
 from collections.abc import Mapping
+from copy import deepcopy
 
 import numpy as np
 
-from colme.node.core.boundary import NodeSetup
-from colme.node.core.early import EarlySamples
+from colme.node.core.boundary import NewSamples, NodeSetup
+from colme.node.core.checkpoint import INTAKE, JOURNAL, pack_record, unpack_record
 from colme.node.core.engine import Engine
+from colme.node.core.filters import Repeats, Units
 from colme.node.core.round.agents import Agents
-from colme.node.core.series.arrivals import Arrivals, add_batches
+from colme.node.core.rows import Problems, Rows, impossible, rows_of_a_model
 from colme.node.core.series.carrying import Move
-from colme.node.core.series.catalogue import Catalogue
-from colme.node.core.series.journal import Journal
-from colme.node.core.shapes import readings, wrong_width
-from colme.protocol.arrays import FLOAT, Floats, to_column
-from colme.protocol.errors import ColmeError, InputError
-from colme.protocol.series import Key
+from colme.node.core.series.catalogue import Catalogue, FixedCatalogue
+from colme.node.core.series.provisional import NO_RUN
+from colme.node.core.waiting import Summed, Taken, WaitingRoom
+from colme.protocol import limits
+from colme.protocol.arrays import Floats, Ints
+from colme.protocol.errors import InputError
+from colme.protocol.incoming import Incoming
+from colme.protocol.readings import Readings
+from colme.protocol.series import Series
+from colme.system.textfile import quoted
 
 log = logging.getLogger(__name__)
 
-# So many numbers may wait for a round. More are added at once, in new rows if need be.
-MAX_WAITING_NUMBERS = 2**20
+FILTERED = {"repeats", "unit_changed", "set_aside"}
+LONG_JOURNAL_PAGES = 256
+LONG_JOURNAL_BYTES = 16 * limits.MIB
 
 
 class Intake:
-    """Samples count at once, also before the node is part of a run."""
+    """Samples count at once: they pass the filters, and wait until their series has a row.
 
-    counted: Floats
-    """How many samples of each agent the last round saw."""
+    The journal holds the records since the last checkpoint, which are far cheaper to save than
+    another one. A restart takes them in again.
+    """
 
-    def __init__(self, setup: NodeSetup, stored: Mapping[str, bytes]) -> None:
-        counts = stored.get("received")
-        self.received = np.frombuffer(counts, FLOAT).copy() if counts else np.zeros(setup.hosted)
-        if (held := len(self.received)) != setup.hosted and not setup.is_gateway:
-            raise InputError(f"--state {setup.folder} holds {held} agents; pass --agents {held}")
-        # The first release kept no times, so they are unknown for the samples that it took.
-        self._sampled_at = np.where(self.received > 0, np.nan, -np.inf)
-        if times := stored.get("sampled_at"):
-            self._sampled_at = np.frombuffer(times, FLOAT).copy()
-        self._arrived_at: dict[Key, float] = {}
-        """Of the newest sample that waits."""
-        self.early = EarlySamples(stored.get("early"))
-        self.in_experiment = False
-        self.catalogue = Catalogue()
-        self.journal, self.waiting = Journal(stored), Arrivals()
-        """What waits has been taken, and is in no row yet."""
-        for key, rows, at in self.journal.read(stored):
-            self._arrived_at[key] = at
-            self.waiting.add(key, rows)
-            self.catalogue.admit([key])
+    def __init__(self, setup: NodeSetup, name: str, stored: Mapping[str, bytes]) -> None:
         self._setup = setup
+        saved = unpack_record(stored[INTAKE]) if INTAKE in stored else {}
+        series = [*map(Series._make, saved.get("series", ()))]
+        self.catalogue = (
+            Catalogue(series) if setup.is_gateway else FixedCatalogue(name, setup.hosted)
+        )
+        self.received: Floats = saved.get("received", np.zeros(setup.hosted))
+        self._sampled_at: Floats = saved.get("sampled_at", np.full(setup.hosted, -np.inf))
+        self.units, self.repeats = Units(saved.get("units", {})), Repeats(saved.get("repeats", {}))
+        self.room = WaitingRoom.restored(saved["waiting"]) if saved else WaitingRoom()
+        self._rehearsed: WaitingRoom | None = None
         self._agents: Agents | None = None
-        self._is_settled = False
+        self.rows: Rows | None = None
+        self.in_experiment = self._is_settled = False
+        self.counted: Floats = np.zeros(0)
+        """How many samples of each row the last round saw."""
 
-    def attach(self, engine: Engine, move: Move | None) -> bool:
-        """Returns whether `parts` have changed."""
-        agents, is_live = engine.agents, engine.schedule.is_live
-        self._agents, self.in_experiment = agents, not is_live
-        self.counted = agents.samples.count
-        if move:
-            self.received = move.carry(self.received)
-            self._sampled_at = move.carry(self._sampled_at, fill=-np.inf)
-        elif len(self.received) != len(agents.ids):
-            self.received = np.zeros(len(agents.ids))
-            self._sampled_at = np.full(len(agents.ids), -np.inf)
-        if self._setup.is_gateway:
-            self.catalogue = Catalogue(engine.assignment.series)
-            self.catalogue.admit(self.waiting.batches)
-        self._is_settled = False
-        if not self.early.deliveries:
-            return bool(move or self._setup.is_gateway or self.waiting.batches)
-        if is_live and agents.model:
-            log.warning("dropped the samples from before the start: a model needs whole rows")
-        elif is_live:
-            for agent, count in self.early.hand_over(agents.samples).items():
-                self.received[agent] += count
-        else:
-            log.warning("dropped the samples from before the start: this run brings its own")
-        self.early = EarlySamples()
-        return True
+        self._is_saved = True
+        self._unsaved: list[Incoming] = []
+        self._pages = self._journal_bytes = 0
+        while page := stored.get(f"{JOURNAL}{self._pages}"):
+            self._pages, self._journal_bytes = self._pages + 1, self._journal_bytes + len(page)
+            for columns in unpack_record(page)["records"]:
+                columns["series"] = [*map(Series._make, columns["series"])]
+                self._admit(Incoming(**columns))
+
+    @property
+    def hosted(self) -> int:
+        """How many series have a row."""
+        return len(self._agents.ids) if self._agents else 0
+
+    @property
+    def pending(self) -> list[Series]:
+        """Those of a gateway that wait for one."""
+        return self.catalogue.series[self.hosted :]
 
     @property
     def is_crowded(self) -> bool:
-        return self.waiting.numbers > MAX_WAITING_NUMBERS
+        return (self._rehearsed or self.room).numbers > limits.MAX_EARLY_NUMBERS
 
-    def take(self, batches: Mapping[Key, Floats], now: float) -> int:
-        """All of them or none. Returns how many samples they were."""
+    @property
+    def is_rehearsing(self) -> bool:
+        return self._rehearsed is not None
+
+    @property
+    def wants_features(self) -> bool:
+        return self.rows is None or self.is_rehearsing or self.rows.design is not None
+
+    def rehearse(self) -> None:
+        """Keep all samples as they came, to be judged afresh by the run that follows this one."""
+        self._rehearsed = deepcopy(self.room)
+
+    def end_rehearsal(self) -> None:
+        """Let them stand as they were judged."""
+        self._rehearsed, self._is_saved = None, False
+
+    def attach(self, engine: Engine, move: Move | None) -> None:
+        """These agents take the samples from now on."""
+        if self._rehearsed is not None and engine.assignment.run != NO_RUN:
+            self.room, self._rehearsed = self._rehearsed, None
+        self._agents, self.rows = engine.agents, Rows(engine.settings)
+        self.in_experiment, self._is_settled = not engine.schedule.is_live, False
+        self.counted = engine.agents.samples.count
+        if self._setup.is_gateway:
+            self._renumber(engine.assignment.series, move.forgotten if move else [])
+        if self.in_experiment and self.room:
+            log.warning("dropped the samples from before the start: this run brings its own")
+            self.room, self.received, self._is_saved = WaitingRoom(), 0 * self.received, False
+
+    def _renumber(self, with_rows: list[Series], forgotten: list[int]) -> None:
+        before, self._is_saved = self.catalogue.series, False
+        kept: Ints = np.delete(np.arange(len(before)), forgotten)
+        self.catalogue, numbers = Catalogue(with_rows), np.full(len(before), -1)
+        numbers[kept] = self.catalogue.admit([before[number] for number in kept.tolist()])
+        received, sampled_at = self.received[kept], self._sampled_at[kept]
+        self.received = np.zeros(len(self.catalogue))
+        self._sampled_at = np.full(len(self.catalogue), -np.inf)
+        self.received[numbers[kept]], self._sampled_at[numbers[kept]] = received, sampled_at
+        if (numbers != np.arange(len(before))).any():
+            for room in filter(None, (self.room, self._rehearsed)):
+                room.renumber(numbers)
+            self.units.renumber(numbers.tolist())
+            self.repeats.renumber(numbers.tolist())
+
+    def take(self, event: NewSamples, now: float, *, is_private: bool) -> tuple[int, Problems]:
+        """How many samples were new, and which were refused."""
         if self.in_experiment:
             raise InputError("this run brings its own samples; start the coordinator with --live")
-        batches = {key: numbers for key, numbers in batches.items() if numbers.size}
-        at = self._setup.epoch + now
-        if self._agents is None:
-            if self._setup.is_gateway:
-                raise ColmeError("the gateway is still looking for its coordinator; try again")
-            early = {key: numbers for key, numbers in batches.items() if isinstance(key, int)}
-            taken = sum(self.early.add(row, numbers) for row, numbers in early.items())
-            self._sampled_at[list(early)] = at
-            return taken
-        dimensions = self._agents.settings.sample_width
-        shaped = {key: _as_rows(numbers, dimensions) for key, numbers in batches.items()}
-        self.catalogue.admit(shaped)
-        for key, rows in shaped.items():
-            self.waiting.add(key, rows)
-            self._arrived_at[key] = at
-            if self._setup.folder:
-                self.journal.add(key, rows, at)
-        self._is_settled = False
-        return sum(map(len, shaped.values()))
+        records = self.rows.shaped(event.records) if self.rows else event.records
+        problems = self._problems(records)
+        if problems and not event.partly:
+            raise InputError(problems[min(problems)])
+        if problems:
+            records = records.take(np.delete(np.arange(records.size), list(problems)))
+        if not records.size:
+            return 0, problems
+        if records.arrivals is None:
+            records = records._replace(arrivals=np.full(records.size, self._setup.epoch + now))
+        if not self.wants_features:
+            records = records._replace(features=None)
+        # Which are repeats hangs on their values, and a private node's counts must not.
+        if self._setup.keeps_repeats or is_private or (not self.rows and _may_be_vector(records)):
+            records = records._replace(has_seconds=None)
+        if self._setup.folder:
+            self._unsaved.append(records)
+        return self._admit(records), problems
+
+    def _problems(self, records: Incoming) -> Problems:
+        problems = impossible(records) | ({} if self.wants_features else rows_of_a_model(records))
+        problems |= self.rows.problems(records) if self.rows else {}
+        if unfit := self.catalogue.problems(records.series):
+            problems |= {at: unfit[name] for at, name in enumerate(records.series) if name in unfit}
+        return problems
+
+    def _admit(self, records: Incoming) -> int:
+        series = self.catalogue.admit(records.series)
+        if new := len(self.catalogue) - len(self.received):
+            self.received = np.append(self.received, np.zeros(new))
+            self._sampled_at = np.append(self._sampled_at, np.zeros(new))
+        self._sampled_at[series] = records.arrivals
+        if records.units is not None:
+            warned = self.units.set_aside.keys() & series.tolist()
+            if not (passes := self.units.passing(series, records.units)).all():
+                np.add.at(self.received, series[~passes], 1.0)
+                if series[place := int(passes.argmin())] not in warned:
+                    self._tell_of_unit(int(series[place]), records.units[place])
+                records, series = records.take(np.flatnonzero(passes)), series[passes]
+        parts = [Taken.of(series, records)]
+        if records.has_seconds is not None:
+            messages = 0 * series if records.messages is None else records.messages
+            parts = self.repeats.sift(parts[0], records.has_seconds, messages)
+        for part in parts:
+            np.add.at(self.received, part.series, 1.0)
+            self.room.add(part)
+            if self._rehearsed is not None:
+                self._rehearsed.add(part)
+        self._is_settled = self._is_saved = False
+        return len(parts[-1].series)
+
+    def _tell_of_unit(self, series: int, unit: str) -> None:
+        log.warning(
+            "%s: setting aside readings in %s, since its unit is %s; to take the new unit and "
+            "forget the samples so far, use colme reset",
+            *(quoted(self.catalogue[series].label), quoted(unit), quoted(self.units.of[series])),
+        )
 
     def settle(self) -> None:
         """Add what waits to the rows that there are."""
-        if self._is_settled or self._agents is None:
+        agents, rows, hosted = self._agents, self.rows, self.hosted
+        if self._is_settled or not (agents and rows):
             return
-        batches = {}
-        for key, values in self.waiting.take().items():
-            if (row := self.catalogue.row_of(key)) is None:
-                self.waiting.add(key, values)
-            else:
-                batches[row] = values
-                self.received[row] += len(values)
-                self._sampled_at[row] = self._arrived_at.pop(key)
-        add_batches(self._agents, batches)
-        self._is_settled = True
+        self._is_settled, lost, problems = True, 0, Counter[str]()
+        for series, width in [key for key in self.room.sums if key[0] < hosted]:
+            summed = self.room.sums.pop((series, width))
+            if width == rows.width:
+                _merge(agents, series, summed)
+        parts = []
+        for waited in self.room.leave(lambda series: series < hosted):
+            taken, unfit = waited.fitted(rows.width)
+            if taken is not waited and not self.is_rehearsing:
+                np.add.at(self.received, waited.series, -1.0)
+                np.add.at(self.received, taken.series, 1.0)
+                lost += len(unfit)
+            readings, bad = rows.readings(taken)
+            problems.update(bad.values())
+            parts.append(readings)
+        if parts:
+            agents.add(Readings.joined(parts))
+            self._is_saved = False
+        if lost:
+            log.warning(
+                "dropped %d sample(s) from before the start: the run's samples have %d "
+                "coordinate(s); see the coordinator's --dimensions",
+                *(lost, rows.width),
+            )
+        for problem, count in problems.most_common(1):
+            log.warning("set aside %d row(s) from before the start: %s", count, problem)
+
+    def forget(self, rows: Ints) -> None:
+        """With `colme reset`."""
+        for row in rows.tolist():
+            self.units.forget(row)
+            self.repeats.forget(row)
+        self._is_saved = False
 
     def ages(self, now: float) -> Floats:
         """Seconds since each row's last sample: ∞ before the first, and NaN if unknown."""
-        return np.maximum(self._setup.epoch + now - self._sampled_at, 0)
+        return np.maximum(self._setup.epoch + now - self._sampled_at[: self.hosted], 0)
+
+    def with_filtered(self, columns: Mapping[str, Floats], size: int) -> dict[str, Floats]:
+        """The columns of the first `size` series, with what the filters left out of them."""
+        more = {}
+        if self.repeats.dropped:
+            more["repeats"] = _column(self.repeats.dropped, size)
+        if self.units.set_aside:
+            more["unit_changed"] = other = _column(self.units.set_aside, size)
+            more["set_aside"] = columns.get("set_aside", 0) + other
+        return {**columns, **more}
+
+    @property
+    def has_long_journal(self) -> bool:
+        return self._pages > LONG_JOURNAL_PAGES or self._journal_bytes > LONG_JOURNAL_BYTES
+
+    def next_page(self) -> dict[str, bytes]:
+        """The records that came since the last one."""
+        unsaved, self._unsaved = self._unsaved, []
+        if not unsaved:
+            return {}
+        page = pack_record({"records": [records._asdict() for records in unsaved]})
+        self._pages, self._journal_bytes = self._pages + 1, self._journal_bytes + len(page)
+        return {f"{JOURNAL}{self._pages - 1}": page}
 
     def parts(self) -> dict[str, bytes | None]:
-        """To go with a checkpoint that is made after this."""
+        """To go with a checkpoint that is made after this. They replace the journal."""
         self.settle()
-        early = self.early.pack() if self.early.deliveries else b""
-        pages = self.journal.start_again(
-            (k, self.waiting.of(k), self._arrived_at[k]) for k in self.waiting.batches
-        )
-        return pages | {
-            "early": early,
-            "received": to_column(self.received),
-            "sampled_at": to_column(self._sampled_at),
+        if self._is_saved or not self._setup.folder:
+            return {}
+        saved = {
+            "series": self.catalogue.series,
+            "received": self.received,
+            "sampled_at": self._sampled_at,
+            "units": self.units.save(),
+            "repeats": self.repeats.save(),
+            "waiting": (self.room if self._rehearsed is None else self._rehearsed).save(),
         }
+        pages = dict.fromkeys(f"{JOURNAL}{page}" for page in range(self._pages))
+        self._is_saved, self._unsaved, self._pages, self._journal_bytes = True, [], 0, 0
+        return pages | {INTAKE: pack_record(saved)}
 
 
-def _as_rows(numbers: Floats, dimensions: int) -> Floats:
-    rows = readings(numbers).get(dimensions)
-    if rows is None:
-        raise wrong_width(np.atleast_1d(numbers).shape[-1], dimensions)
-    return rows
+def _may_be_vector(records: Incoming) -> bool:
+    """Its coordinates would pass for two values at one time."""
+    times = records.times if records.is_flat_list and records.size > 1 else None
+    return times is not None and times[0] == times[-1]
+
+
+def _column(counts: Mapping[int, int], size: int) -> Floats:
+    column: Floats = np.bincount(list(counts), list(counts.values()), size).astype(float)
+    return column[:size]
+
+
+def _merge(agents: Agents, row: int, summed: Summed) -> None:
+    samples, kept = agents.samples, 0
+    for sums in () if agents.model else summed[samples.screens :]:
+        if not samples.valid or samples.valid.holds(sums.ends).all():
+            if kept := sums.total:
+                samples.moments.merge(np.array([row]), kept, sums.mean, sums.squares)
+            break
+    else:
+        log.warning(
+            "set aside %d samples from before the start: only their sums were kept, and %s",
+            summed.whole.total,
+            "a model needs whole rows" if agents.model else "some are outside --valid",
+        )
+    samples.moments.count_aside(np.array([row]), summed.whole.total - kept)

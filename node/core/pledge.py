@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from colme.estimate.registry import find_algorithm
 from colme.node.core.boundary import NodeSetup
-from colme.protocol.codec import Decoder, encode
+from colme.node.core.checkpoint import StoredPromise
 from colme.protocol.control import Assignment, Promise
 from colme.protocol.errors import InputError
 from colme.settings import Settings
@@ -15,18 +15,16 @@ log = logging.getLogger(__name__)
 
 PART = "privacy"
 
-_decode_promise = Decoder[Promise](Promise)
-
 
 class Pledge:
     """A promise binds from the first sample that is taken under it, and is saved with that."""
 
     def __init__(self, setup: NodeSetup, stored: Mapping[str, bytes]) -> None:
         self._setup = setup
-        self._kept = _decode_promise(stored[PART]) if PART in stored else None
+        self._kept = StoredPromise.unpack(stored[PART]).as_a(Promise) if PART in stored else None
         self.held = strictest(self._kept, setup.promise)
         """What the node brings to any run."""
-        self._current = self.held
+        self.current = self.held
         _tell_of_difference(self.held, setup.promise, "the node's flags ask for")
 
     def enter(self, assignment: Assignment) -> Promise | None:
@@ -40,7 +38,7 @@ class Pledge:
                 self._check_forgetful()
         _tell_of_difference(promise, promise_in(settings, None), "the run has")
         # An experiment's samples are not the node's own.
-        self._current = promise if settings.live else None
+        self.current = promise if settings.live else None
         return promise
 
     def _check_forgetful(self) -> None:
@@ -50,10 +48,10 @@ class Pledge:
 
     def bind(self) -> dict[str, bytes]:
         """The node has samples. Returns the part to save with them, if it is new."""
-        if self._current is None or self._current is self._kept:
+        if self.current is None or self.current is self._kept:
             return {}
-        self.held = self._kept = self._current
-        return {PART: encode(self._kept)}
+        self.held = self._kept = self.current
+        return {PART: StoredPromise.pack(self._kept)}
 
 
 def _tell_of_difference(promise: Promise | None, asked: Promise | None, whose: str) -> None:

@@ -4,7 +4,7 @@ import math
 
 from colme.node.core.boundary import Backlog, NodeSetup, Socket
 from colme.node.core.engine import Engine
-from colme.node.core.intake import Intake
+from colme.node.core.intake import FILTERED, Intake
 from colme.protocol.arrays import to_column
 from colme.protocol.control import Report
 from colme.protocol.series import SAMPLE_AGE
@@ -46,6 +46,9 @@ class Reporter:
         report = engine.report(backlog.batches, snapshot=snapshot, final=final)
         if report.snapshot and engine.schedule.is_live:
             report.snapshot.columns[SAMPLE_AGE] = to_column(intake.ages(now))
+            shown = intake.with_filtered(engine.agents.pipeline.reported_columns(), intake.hosted)
+            for name in shown.keys() & FILTERED:
+                report.snapshot.columns[name] = to_column(shown[name])
         return self.send(report, now)
 
     def send(self, report: Report, now: float) -> Report:

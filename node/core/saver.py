@@ -2,14 +2,21 @@
 
 import logging
 from collections.abc import Mapping
+from pathlib import Path
 
 from colme.node.core.boundary import NodeSetup, Save
-from colme.node.core.checkpoint import Checkpoint, damaged, pack_checkpoint, unpack_checkpoint
+from colme.node.core.checkpoint import (
+    Checkpoint,
+    StoredNetwork,
+    StoredPlace,
+    damaged,
+    pack_checkpoint,
+    unpack_checkpoint,
+)
 from colme.node.core.engine import Engine
 from colme.node.core.intake import Intake
 from colme.node.core.pledge import Pledge
 from colme.protocol.arrays import ids_from
-from colme.protocol.codec import Decoder, Message, encode
 from colme.protocol.control import Assignment, Network
 from colme.protocol.errors import InputError
 
@@ -19,14 +26,11 @@ log = logging.getLogger(__name__)
 SAVING_SHARE = 0.02
 SLOWEST_SAVE_SECONDS = 10.0
 
-_decode_assignment = Decoder[Assignment](Assignment)
-_decode_network = Decoder[Network](Network)
-
 
 class Saver:
     def __init__(self, setup: NodeSetup, stored: Mapping[str, bytes], now: float) -> None:
         self._folder = folder = setup.folder
-        self._seconds = setup.save_seconds
+        self._seconds, self._hosted = setup.save_seconds, setup.hosted
         known = stored.get("name", b"").decode()
         if known and setup.name and known != setup.name:
             raise InputError(f"--state {folder} belongs to node {known}, not {setup.name}")
@@ -35,35 +39,37 @@ class Saver:
         if self._afresh:
             log.info("the run in %s is over; starting afresh", folder)
         self.stored = {} if self._afresh else stored
-        assignment = self.stored.get("assignment")
-        self.remembered = _decode_assignment(assignment) if assignment else None
+        self.remembered = remembered_in(self.stored, folder)
         """The run that the node was part of, until it resumes."""
-        self._check_kind(setup)
+        self._check_kind()
         self.pledge = Pledge(setup, self.stored)
 
         self.is_wanted = True
         """A checkpoint, now."""
         self.is_page_wanted = False
         """A page of the journal, now."""
-        self._has_new_samples = self._has_unsaved_samples = False
-        self._later: dict[str, Message | bytes] = {}
+        self._has_unsaved_samples = False
         self.due_at = now + self._seconds
         self._parts = {"name": self.name.encode()}
         self._saved_round = 0
+        self._saved_assignment: Assignment | None = None
+        self._saved_network: Network | None = None
         self._began_at: float | None = None
 
-    def _check_kind(self, setup: NodeSetup) -> None:
-        folder, assignment = setup.folder, self.remembered
-        if assignment and assignment.gateway and not setup.is_gateway:
+    def _check_kind(self) -> None:
+        folder, held = self._folder, int(self.stored.get("hosted", self._hosted))
+        if self.remembered:
+            held = 0 if self.remembered.gateway else len(ids_from(self.remembered.agents))
+        if held == self._hosted:
+            return
+        if not held:
             raise InputError(f"--state {folder} is a gateway's; pass --gateway")
-        if setup.is_gateway:
-            if self.stored.get("early") or (assignment and not assignment.gateway):
-                raise InputError(
-                    f"--state {folder} holds the samples of a node that is no gateway; drop "
-                    "--gateway, or give the gateway another --state and --name"
-                )
-        elif assignment and (held := len(ids_from(assignment.agents))) != setup.hosted:
+        if self._hosted:
             raise InputError(f"--state {folder} holds {held} agents; pass --agents {held}")
+        raise InputError(
+            f"--state {folder} holds the samples of a node that is no gateway; drop --gateway, or "
+            "give the gateway another --state and --name"
+        )
 
     def checkpoint(self) -> Checkpoint:
         if "checkpoint" not in self.stored:
@@ -72,24 +78,17 @@ class Saver:
 
     def resume(self, now: float) -> Engine:
         assert self.remembered is not None
-        saved, network = self.checkpoint(), _decode_network(self.stored.get("network", b""))
-        incarnation = int(self.stored.get("incarnation", 0)) + 1
-        update = {"network": network, "incarnation": incarnation}
-        engine = Engine(self.remembered.model_copy(update=update), self.pledge, now, saved)
+        engine = Engine(self.remembered, self.pledge, now, self.checkpoint())
         log.info("resuming from round %d", engine.agents.round)
         return engine
 
     def forget_stored(self) -> None:
         self.stored, self.remembered = {}, None
 
-    def save_now(self, **parts: Message | bytes) -> None:
-        self.save_later(**parts)
-        self.is_wanted |= bool(self._folder)
-
-    def save_later(self, **parts: Message | bytes) -> None:
-        """These parts go with the next checkpoint, and only with one."""
+    def save_now(self, **parts: bytes) -> None:
         if self._folder:
-            self._later |= parts
+            self._parts |= parts
+            self.is_wanted = True
 
     def save_samples(self) -> None:
         self.is_page_wanted |= self._has_unsaved_samples
@@ -98,32 +97,56 @@ class Saver:
         """Samples have come. These parts go with them in the next save."""
         if self._folder:
             self._parts |= parts
-            self._has_new_samples = self._has_unsaved_samples = True
+            self._has_unsaved_samples = True
 
-    def save_if_changed(self, engine: Engine | None, now: float) -> None:
+    def save_if_changed(self, engine: Engine | None, intake: Intake, now: float) -> None:
         self.due_at = now + self._seconds
-        if self._has_new_samples or (engine and engine.agents.round != self._saved_round):
+        has_run = engine and engine.agents.round != self._saved_round
+        if has_run or self._has_unsaved_samples or intake.has_long_journal:
             self.is_wanted, self._began_at = True, now
 
     def take(self, engine: Engine | None, intake: Intake) -> Save:
         parts: dict[str, bytes | None] = {**self._parts}
-        self._parts, self.is_page_wanted, self._has_unsaved_samples = {}, False, False
-        if engine and not self.is_wanted:
-            return Save(parts | intake.journal.next_page(), [], afresh=False)
-        parts |= {k: v if isinstance(v, bytes) else encode(v) for k, v in self._later.items()}
-        parts |= intake.parts() if self._has_new_samples else {}
+        # Until the run is known there is nothing to keep but samples, which the journal has.
+        in_run = None if intake.is_rehearsing else engine
+        is_whole = self.is_wanted and (in_run or intake.has_long_journal)
+        if samples := intake.parts() if is_whole else intake.next_page():
+            parts |= {**samples, "hosted": b"%d" % self._hosted}
         batches = []
-        if engine:
+        if engine and self.is_wanted:
             batches, self._saved_round = engine.recorder.take_batches(), engine.agents.round
-            if self._folder:
-                parts["checkpoint"] = pack_checkpoint(engine.checkpoint())
-                parts["incarnation"] = str(engine.peers.incarnation).encode()
-        save = Save(parts, batches, self._afresh, bool(engine and engine.schedule.is_live))
-        self._later = {}
-        self.is_wanted = self._has_new_samples = self._afresh = False
+        if in_run and is_whole and self._folder:
+            parts |= self._parts_of(in_run)
+        is_live = bool(engine and engine.schedule.is_live)
+        save = Save(parts, batches if in_run else [], self._afresh, is_live)
+        self._parts = {}
+        self.is_wanted = self.is_page_wanted = self._has_unsaved_samples = self._afresh = False
         return save
+
+    def _parts_of(self, engine: Engine) -> dict[str, bytes]:
+        parts = {"checkpoint": pack_checkpoint(engine.checkpoint())}
+        if engine.assignment is not self._saved_assignment:
+            parts["assignment"] = StoredPlace.pack(engine.assignment)
+        if engine.network is not self._saved_network:
+            parts["network"] = StoredNetwork.pack(engine.network)
+        self._saved_assignment, self._saved_network = engine.assignment, engine.network
+        return parts | {"incarnation": b"%d" % engine.peers.incarnation}
 
     def saved(self, now: float) -> None:
         if self._began_at is not None:
             pause = max(self._seconds, (now - self._began_at) / SAVING_SHARE)
             self.due_at, self._began_at = now + min(pause, SLOWEST_SAVE_SECONDS), None
+
+
+def remembered_in(stored: Mapping[str, bytes], folder: Path | None) -> Assignment | None:
+    """For the node's next incarnation."""
+    if "assignment" not in stored:
+        return None
+    try:
+        network = StoredNetwork.unpack(stored["network"]).as_a(Network)
+        place, incarnation = StoredPlace.unpack(stored["assignment"]), int(stored["incarnation"])
+        return place.as_a(Assignment, network=network, incarnation=incarnation + 1)
+    except InputError:
+        raise
+    except (KeyError, ValueError):
+        raise damaged(folder, "its run cannot be read") from None

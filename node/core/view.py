@@ -1,18 +1,20 @@
 """What a node shows of itself to its user. Nothing here changes it, or goes to another node."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from colme.node.core.engine import Engine
 from colme.node.core.intake import Intake
 from colme.node.core.round.agents import Agents
+from colme.node.core.rows import NO_MODEL, Features
 from colme.node.core.series.catalogue import Catalogue
 from colme.node.core.series.provisional import NO_RUN
 from colme.protocol.arrays import Floats, Ints
 from colme.protocol.control import Assignment, Ending, Network
-from colme.protocol.errors import ColmeError
-from colme.protocol.estimate import Estimate, Value, cells_of, shown_columns
+from colme.protocol.errors import ColmeError, InputError
+from colme.protocol.estimate import Estimate, Prediction, Value, cells_of, shown_columns
 from colme.protocol.health import Health
 from colme.protocol.series import Key, Series
 
@@ -64,6 +66,16 @@ class RunView:
         return self._agents.pipeline.reported().count, self._agents.pipeline.reported_estimate
 
     @property
+    def columns(self) -> dict[str, Floats]:
+        """The further figures of each row, by name."""
+        return self._intake.with_filtered(self._agents.columns(), len(self.ids))
+
+    @property
+    def reported_columns(self) -> dict[str, Floats]:
+        """Those that may leave the node."""
+        return self._intake.with_filtered(self._agents.pipeline.reported_columns(), len(self.ids))
+
+    @property
     def local_mean(self) -> Floats:
         return self._agents.samples.summary().mean_or_nan()
 
@@ -100,107 +112,135 @@ class RunView:
 
 
 class View:
+    """A series is asked for by its name, or by its number in the catalogue."""
+
     def __init__(self, intake: Intake, engine: Engine | None) -> None:
         self._intake, self._engine = intake, engine
         self.run = RunView(engine, intake) if engine else None
 
     @property
     def received(self) -> float:
-        """Live samples taken in since the node joined its run."""
-        waiting = self._intake.waiting.batches.values()
-        return float(self._intake.received.sum() + sum(len(r) for rows in waiting for r in rows))
+        """How many live samples the node was ever given."""
+        return float(self._intake.received.sum())
 
     @property
     def catalogue(self) -> Catalogue:
-        """A gateway's series."""
         return self._intake.catalogue
 
-    def samples_of(self, key: Key) -> int:
-        """As in its estimate, and far cheaper."""
-        intake = self._intake
-        if self._engine is None:
-            return intake.early.count_and_mean(key)[0] if isinstance(key, int) else 0
-        intake.settle()
-        if (row := intake.catalogue.row_of(key)) is None:
-            return sum(map(len, intake.waiting.batches.get(key, ())))
-        return int(self._engine.agents.samples.count[row])
-
-    def series_estimates(self, wanted: Sequence[Series]) -> list[Estimate]:
-        """For some of a gateway's series."""
-        rows = {series: self._intake.catalogue.row_of(series) for series in wanted}
-        with_rows = iter(
-            self.estimates({row: s.agent for s, row in rows.items() if row is not None})
-        )
-        return [self._pending(s) if row is None else next(with_rows) for s, row in rows.items()]
-
-    def _pending(self, series: Series) -> Estimate:
-        rows = self._intake.waiting.of(series)
-        if self.run and self.run.settings.has_model:
-            rows = rows[:, :1]
-        own, count = _shown(rows.mean(axis=0)), len(rows)
-        return Estimate(
-            agent=series.agent,
-            metric=series.metric or None,
-            estimate=own,
-            samples=count,
-            received=count,
-            local_mean=own,
-        )
+    @property
+    def wants_features(self) -> bool:
+        """Whether the run has a model, or may turn out to."""
+        return self._intake.wants_features
 
     @property
     def holds_early_samples(self) -> bool:
-        return self._intake.early.deliveries > 0
+        return bool(self._intake.room)
 
-    def estimates(self, names: Mapping[int, str]) -> list[Estimate]:
-        """For the agents at these places."""
-        if self._engine is None or not names:
-            return [self._estimate_alone(place, name) for place, name in names.items()]
+    def _numbers(self, keys: Iterable[Key]) -> list[int]:
         self._intake.settle()
-        metrics = self._engine.assignment.metrics
+        return [number for number in map(self.catalogue.find, keys) if number is not None]
+
+    def _waiting(self) -> tuple[Floats, Floats]:
+        room, rows = self._intake.room, self._intake.rows
+        return room.counts_and_means(len(self.catalogue), rows.width if rows else room.likely_width)
+
+    def samples_of(self, keys: Iterable[Key]) -> int:
+        """The total of `samples` in their estimates, and far cheaper."""
+        numbers = np.fromiter(set(self._numbers(keys)), np.int64)
+        has_row = numbers < self._intake.hosted
+        total = self._engine.agents.samples.count[numbers[has_row]].sum() if self._engine else 0
+        return int(total if has_row.all() else total + self._waiting()[0][numbers[~has_row]].sum())
+
+    def estimates(self, keys: Iterable[Key] | None = None) -> list[Estimate]:
+        """Of all, unless some are asked for. Those that the node does not have are left out."""
+        numbers = self._numbers(range(len(self.catalogue)) if keys is None else keys)
+        hosted = self._intake.hosted
+        with_rows = self._with_rows(number for number in numbers if number < hosted)
+        without = self._without_rows(number for number in numbers if number >= hosted)
+        return [next(with_rows if number < hosted else without) for number in numbers]
+
+    def _with_rows(self, rows: Iterable[int]) -> Iterator[Estimate]:
+        assert self._engine and self.run
         agents, intake = self._engine.agents, self._intake
-        own, degree, columns = agents.samples.summary(), agents.live_degree(), agents.columns()
+        own, degree = agents.samples.summary(), agents.live_degree()
         mean, width = own.mean_or_nan(), agents.test.half_width(own)
         is_current = (intake.counted > 0) | (own.count == 0)
         is_pooled = np.isfinite(agents.estimate).all(axis=1) & is_current
         shown = {
             name: np.where(is_pooled[:, None], column, np.nan) if column.ndim > 1 else column
-            for name, column in shown_columns(columns, *mean.shape).items()
+            for name, column in shown_columns(self.run.columns, *mean.shape).items()
         }
-        set_aside = shown["set_aside"]
-        return [
-            Estimate(
-                agent=name,
-                metric=(metrics[place] or None) if metrics else None,
-                estimate=_shown(agents.estimate[place] if is_pooled[place] else mean[place]),
-                samples=int(own.count[place]),
-                received=int(max(intake.received[place], own.count[place] + set_aside[place])),
-                local_mean=_shown(mean[place]),
-                low=_shown(mean[place] - width[place]),
-                high=_shown(mean[place] + width[place]),
-                live_links=int(degree[place]),
+        for row in rows:
+            yield Estimate(
+                **self._names(row),
+                estimate=_shown(agents.estimate[row] if is_pooled[row] else mean[row]),
+                samples=int(own.count[row]),
+                received=int(max(intake.received[row], own.count[row] + shown["set_aside"][row])),
+                local_mean=_shown(mean[row]),
+                low=_shown(mean[row] - width[row]),
+                high=_shown(mean[row] + width[row]),
+                live_links=int(degree[row]),
                 round=agents.shown_round,
-                **cells_of(shown, place),
+                **cells_of(shown, row),
             )
-            for place, name in names.items()
+
+    def _without_rows(self, numbers: Iterable[int]) -> Iterator[Estimate]:
+        """Every sample that waits counts, since only the run can say which are set aside."""
+        counts, means = self._waiting()
+        shown = shown_columns(self._intake.with_filtered({}, len(counts)), *means.shape)
+        for number in numbers:
+            yield Estimate(
+                **self._names(number),
+                estimate=_shown(means[number]),
+                samples=int(counts[number]),
+                received=int(counts[number] + shown["set_aside"][number]),
+                local_mean=_shown(means[number]),
+                **cells_of(shown, number),
+            )
+
+    def _names(self, number: int) -> dict[str, Any]:
+        agent, metric = self.catalogue[number]
+        return {"agent": agent, "metric": metric or None, "unit": self._intake.units.of.get(number)}
+
+    def predict(
+        self, series: Sequence[Series], times: Floats, features: Features | None
+    ) -> list[Prediction]:
+        """A series that has no row here gets the fleet's model of its metric."""
+        engine, rows = self._engine, self._intake.rows
+        if not (engine and rows) or engine.assignment.run == NO_RUN:
+            raise ColmeError("this node has not yet heard from its coordinator; try again")
+        if not engine.agents.model:
+            raise InputError(NO_MODEL)
+        cells, problems = rows.features(features or [None] * len(series))
+        if problems:
+            raise InputError(problems[min(problems)])
+        if not series:
+            return []
+        self._intake.settle()
+        row_of = {each: self._row_for(each, engine.assignment) for each in set(series)}
+        cells = np.column_stack((cells, times)) if engine.settings.cycle else cells
+        columns = engine.agents.model.predict(np.array([*map(row_of.get, series)]), cells)
+        return [
+            Prediction.model_validate(
+                {name: _shown(column[place]) for name, column in columns.items()}
+                | {"unknown_agent": self.catalogue.find(each) is None}
+            )
+            for place, each in enumerate(series)
         ]
 
-    @property
-    def knows_its_run(self) -> bool:
-        return self._engine is not None and self._engine.assignment.run != NO_RUN
-
-    def predict(self, keys: Sequence[Key], rows: Floats) -> dict[str, Floats]:
-        """In a run with a model. A series that has no row here gets the fleet's."""
-        assert self._engine and self._engine.agents.model
-        if not len(self._engine.agents.ids):
-            raise ColmeError("this gateway hears of the fleet's model once it has a series")
-        self._intake.settle()
-        places = [-1 if (row := self._intake.catalogue.row_of(k)) is None else row for k in keys]
-        return self._engine.agents.model.predict(np.array(places), rows)
-
-    def _estimate_alone(self, place: int, name: str) -> Estimate:
-        count, mean = self._intake.early.count_and_mean(place)
-        own = _shown(mean) if count else None
-        return Estimate(agent=name, estimate=own, samples=count, received=count, local_mean=own)
+    def _row_for(self, series: Series, assignment: Assignment) -> int:
+        """Its own; or −1 − k for a stranger, where row k has its metric."""
+        if (number := self.catalogue.find(series)) is not None and number < self._intake.hosted:
+            return number
+        metrics = assignment.metrics
+        if not assignment.gateway or (not series.metric and len(set(metrics)) == 1):
+            return -1
+        if series.metric in metrics:
+            return -1 - metrics.index(series.metric)
+        if metrics and not series.metric:
+            raise InputError(f"this gateway has metrics, such as {metrics[0]!r}; add &metric=")
+        of_it = f" of {series.metric!r}" if series.metric else ""
+        raise ColmeError(f"this gateway hears of the fleet's model once it has a series{of_it}")
 
 
 def _shown(row: Floats) -> Value:

@@ -1,103 +1,195 @@
-"""One agent's samples while it is not yet known how the run will screen them."""
+"""The one waiting room, for samples whose run is not yet known or whose series has no row yet."""
 
-import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from colme.estimate.samples import Samples
 from colme.estimate.screening.table import kept_of
-from colme.estimate.statistic import Moments
-from colme.protocol.arrays import Array, Floats
-from colme.protocol.readings import Readings
+from colme.protocol import limits
+from colme.protocol.arrays import Array, Bools, Floats, Ints
+from colme.protocol.incoming import Incoming
 
-log = logging.getLogger(__name__)
+# Samples of changing widths cannot share arrays, and each part costs as much as this many numbers.
+PART_NUMBERS = 16
+FEATURES_A_NUMBER = 8
+SPARE = -1
+"""The `list_sizes` of samples that also wait in another width, and so are no loss."""
 
-SUMS = ("count", "mean", "squares")
-ONLY = np.zeros(1, np.int64)
 
+class Taken(NamedTuple):
+    """Records that the node has answered for. Every column has an entry for each."""
 
-class Sums:
-    """The count, mean, spread and ends of some samples."""
+    series: Ints
+    """Its number in the catalogue."""
+    values: Floats
+    times: Floats
+    """Its own, or else that of its arrival."""
+    weights: Floats
+    """Shape (n, 3): trials, exposure and error, or NaN."""
+    features: Array
+    """A mapping by name, or None."""
+    list_sizes: Ints
+    """The length of the bare list that it came in, which a run of vectors takes for one; or 0."""
 
-    def __init__(self, width: int) -> None:
-        self.samples = Moments(1, width)
-        self.ends: Floats = np.zeros((0, width))
+    @classmethod
+    def of(cls, series: Ints, records: Incoming) -> Self:
+        size, times = records.size, records.arrivals
+        assert times is not None
+        if records.times is not None:
+            times = np.where(np.isnan(records.times), times, records.times)
+        weights, features = np.full((size, 3), np.nan), np.full(size, None)
+        for place, column in enumerate((records.trials, records.exposure, records.error)):
+            if column is not None:
+                weights[:, place] = column
+        if records.features is not None:
+            features[:] = records.features
+        list_size = size if records.is_flat_list and size > 1 else 0
+        return cls(series, records.values, times, weights, features, np.full(size, list_size))
 
     @property
-    def count(self) -> int:
-        return int(self.samples.count[0])
+    def width(self) -> int:
+        return int(self.values.shape[1])
 
-    def add(self, rows: Floats) -> None:
-        if len(rows):
-            self.samples.add_series(Readings.of(0, rows))
-            both = np.concatenate((self.ends, rows))
-            self.ends = np.array((both.min(axis=0), both.max(axis=0)))
+    @property
+    def numbers(self) -> int:
+        cells = sum(map(len, filter(None, self.features.tolist())))
+        return self.values.size + cells // FEATURES_A_NUMBER
 
-    def save(self, prefix: str) -> dict[str, Array]:
-        arrays = {name: getattr(self.samples, name) for name in SUMS} | {"ends": self.ends}
-        return {prefix + name: array for name, array in arrays.items()}
+    def take(self, which: Array | slice) -> "Taken":
+        return Taken._make(column[which] for column in self)
 
-    def restore(self, saved: Mapping[str, Array], prefix: str) -> None:
-        self.samples.restore({name: saved[prefix + name].copy() for name in SUMS}, 1)
-        # The first release kept no ends, so its mean stands in for them.
-        self.ends = saved.get(prefix + "ends", self.samples.mean)
+    def fitted(self, width: int) -> tuple["Taken", Ints]:
+        """The samples of this many coordinates, and the series of those that are lost to it."""
+        if self.width == width:
+            return self, self.series[:0]
+        is_vector = self.list_sizes == width
+        vectors = self.take(np.flatnonzero(is_vector)[::width])
+        lost = self.series[~is_vector & (self.list_sizes != SPARE)]
+        return vectors._replace(values=self.values[is_vector].reshape(-1, width)), lost
 
 
-class Waiting:
-    """The newest as they came, and older ones as sums, with and without their glitches."""
+class Sums(NamedTuple):
+    """What is left of samples that had to make room."""
 
-    def __init__(self, width: int) -> None:
-        self.all = Sums(width)
-        self._rows = [np.zeros((0, width))]
-        self._old, self._old_screened = Sums(width), Sums(width)
+    total: int
+    mean: Floats
+    squares: Floats
+    ends: Floats
+    """The least and the greatest."""
 
-    def add(self, rows: Floats) -> None:
-        self.all.add(rows)
-        self._rows.append(rows.copy())
+    def plus(self, values: Floats) -> "Sums":
+        if not len(values):
+            return self
+        mean, total = values[0] + (values - values[0]).mean(axis=0), self.total + len(values)
+        step, share, both = mean - self.mean, len(values) / total, np.vstack((self.ends, values))
+        squares = self.squares + ((values - mean) ** 2).sum(axis=0) + step**2 * self.total * share
+        return Sums(total, self.mean + step * share, squares, np.array((both.min(0), both.max(0))))
 
-    def _newest(self) -> Floats:
-        self._rows = [np.concatenate(self._rows)]
-        return self._rows[0]
+
+class Summed(NamedTuple):
+    """Only the run can say whether glitches count."""
+
+    whole: Sums
+    screened: Sums
+
+
+class WaitingRoom:
+    """Samples wait as they came, oldest first."""
+
+    def __init__(self) -> None:
+        self.parts: list[Taken] = []
+        self.numbers = 0
+        self.sums: dict[tuple[int, int], Summed] = {}
+        """By series and width."""
+        self.likely_width = 1
+
+    def __bool__(self) -> bool:
+        return bool(self.parts or self.sums)
+
+    def add(self, taken: Taken) -> None:
+        if not len(taken.series):
+            return
+        if not taken.list_sizes.all():
+            self.likely_width = taken.width
+        parts = self.parts
+        self.numbers += taken.numbers + PART_NUMBERS
+        # Joining parts of like size keeps them few, and copies each sample only a few times.
+        while parts and parts[-1].width == taken.width:
+            if len(parts[-1].series) > 2 * len(taken.series):
+                break
+            taken = Taken._make(map(np.concatenate, zip(parts.pop(), taken, strict=True)))
+            self.numbers -= PART_NUMBERS
+        parts.append(taken)
+
+    def leave(self, is_called: Callable[[Ints], Bools]) -> list[Taken]:
+        """Take out the samples of some series."""
+        parts, self.parts, self.numbers, leaving = self.parts, [], 0, []
+        for part in parts:
+            if (called := is_called(part.series)).all():
+                leaving.append(part)
+            else:
+                leaving += [part.take(called)] if called.any() else []
+                self.add(part.take(~called))
+        return leaving
+
+    def keep_latest(self, numbers: int) -> None:
+        """About so many."""
+        excess = self.numbers - numbers
+        for part in self.leave(lambda series: series >= 0):
+            share = max(excess, 0) / (size := part.numbers + PART_NUMBERS)
+            self.add(part.take(slice(int(share * len(part.series)), None)))
+            excess -= size
+
+    def renumber(self, numbers: Ints) -> None:
+        """Each series' new number, or -1 to drop its samples."""
+        self.leave(lambda series: numbers[series] < 0)
+        self.parts = [part._replace(series=numbers[part.series]) for part in self.parts]
+        self.sums = {(int(numbers[n]), width): sums for (n, width), sums in self.sums.items()}
 
     def sum_up(self) -> None:
-        """Free the memory of the rows."""
-        rows = self._newest()
-        self._old.add(rows)
-        self._old_screened.add(kept_of(rows, restarts=False))
-        self._rows = [rows[:0].copy()]
+        """Free the memory of the samples, at the price of their order, times and features."""
+        streams: dict[tuple[int, int], list[Floats]] = {}
+        for part in self.leave(lambda series: series >= 0):
+            sizes = part.list_sizes[part.list_sizes <= limits.MAX_DIMENSIONS]
+            for width in {part.width, *sizes[sizes > 1].tolist()}:
+                for series, values in _by_series(part.fitted(width)[0]):
+                    streams.setdefault((series, width), []).append(values)
+        for (series, width), pieces in streams.items():
+            blank = Sums(0, np.zeros(width), np.zeros(width), np.zeros((0, width)))
+            whole, screened = self.sums.get((series, width), (blank, blank))
+            values = np.concatenate(pieces)
+            kept = kept_of(values, restarts=False)
+            self.sums[series, width] = Summed(whole.plus(values), screened.plus(kept))
 
-    def hand_over(self, samples: Samples, agent: int) -> None:
-        choices = [self._old_screened] if samples.screens else [self._old, self._old_screened]
-        usable = [
-            old for old in choices if not samples.valid or samples.valid.holds(old.ends).all()
-        ]
-        kept = usable[0].count if usable else 0
-        if kept:
-            sums = usable[0].samples
-            samples.moments.merge(ONLY + agent, kept, sums.mean, sums.squares)
-        elif self._old.count:
-            log.warning(
-                "set aside %d samples from before the start: only their sums were kept, and some "
-                "are outside --valid",
-                self._old.count,
-            )
-        samples.moments.count_aside(ONLY + agent, self._old.count - kept)
-        samples.add(Readings.of(agent, self._newest()))
+    def counts_and_means(self, size: int, width: int) -> tuple[Floats, Floats]:
+        """For each of so many series, with no sample set aside."""
+        counts, totals = np.zeros(size), np.zeros((size, width))
+        for part, _ in (part.fitted(width) for part in self.parts):
+            np.add.at(counts, part.series, 1.0)
+            np.add.at(totals, part.series, part.values)
+        for (series, held), (sums, _) in self.sums.items():
+            if held == width:
+                counts[series] += sums.total
+                totals[series] += sums.total * sums.mean
+        return counts, totals / np.where(counts, counts, np.nan)[:, None]
 
-    def save(self) -> dict[str, Array]:
-        saved = self.all.save("") | {"rows": self._newest()}
-        if self._old.count:
-            saved |= self._old.save("old.") | self._old_screened.save("screened.")
-        return saved
+    def save(self) -> dict[str, Any]:
+        sums = [(*key, *summed) for key, summed in self.sums.items()]
+        return {"parts": [part._asdict() for part in self.parts], "sums": sums}
 
-    def restore(self, saved: Mapping[str, Array]) -> None:
-        self.all.restore(saved, "")
-        if "rows" not in saved:  # The first release kept only sums.
-            self._old.restore(saved, "")
-            self._old_screened.restore(saved, "")
-            return
-        self._rows = [saved["rows"]]
-        if "old.count" in saved:
-            self._old.restore(saved, "old.")
-            self._old_screened.restore(saved, "screened.")
+    @classmethod
+    def restored(cls, saved: Mapping[str, Any]) -> Self:
+        room = cls()
+        for part in saved["parts"]:
+            room.add(Taken(**part))
+        for series, width, whole, screened in saved["sums"]:
+            room.sums[series, width] = Summed(Sums(*whole), Sums(*screened))
+            room.likely_width = room.likely_width if room.parts else width
+        return room
+
+
+def _by_series(taken: Taken) -> Iterable[tuple[int, Floats]]:
+    order = np.argsort(taken.series, kind="stable")
+    series, starts = np.unique(taken.series[order], return_index=True)
+    return zip(series.tolist(), np.split(taken.values[order], starts[1:]), strict=False)

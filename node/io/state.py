@@ -9,20 +9,20 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from colme.node.core.boundary import Actions, Backlog, Event, Saved
-from colme.node.core.checkpoint import STATE_FILE, damaged
-from colme.node.io.thinning import last_round, thinned
+from colme.node.core.checkpoint import STATE_FILE, StoredBatch, damaged
+from colme.node.core.migration import migrated
 from colme.protocol import limits
-from colme.protocol.codec import Decoder, encode
 from colme.protocol.control import Batch
 from colme.protocol.errors import ColmeError, InputError
+from colme.protocol.records import METRIC_ROW
 from colme.system.locking import lock_folder
-from colme.system.retention import RECENT_ROUNDS
+from colme.system.retention import RECENT_ROUNDS, keeps_any
 from colme.system.sqlite_advice import remedy_for
 
 log = logging.getLogger(__name__)
 
-STATE_FORMAT = 2
-"""Format 1 has no journal among its parts, and is otherwise the same."""
+STATE_FORMAT = 3
+"""The earlier ones differ only in how their parts hold samples."""
 SCHEMA = f"""
 PRAGMA auto_vacuum = FULL;
 PRAGMA user_version = {STATE_FORMAT};
@@ -36,8 +36,6 @@ REPORT_BYTES = 2 * limits.MIB
 REPORT_BATCHES = 2000
 MAX_LIVE_BATCHES = 20_000
 LEAST_KEPT_BATCHES = 8
-
-_decode_batch = Decoder[Batch](Batch)
 
 
 class State:
@@ -85,7 +83,11 @@ class State:
                         raise damaged(self.folder, "a checksum is wrong")
             self._backlog_batches, self._backlog_bytes = self._measure_backlog()
             if version < STATE_FORMAT:
+                parts = migrated(self.parts(), self.folder)
+                # `put` commits both, or neither.
+                self._db.execute("BEGIN")
                 self._db.execute(f"PRAGMA user_version = {STATE_FORMAT}")
+                self.put(parts)
         except (sqlite3.Error, UnicodeDecodeError) as error:
             if remedy := remedy_for(error):
                 raise ColmeError(
@@ -137,7 +139,7 @@ class State:
         is_live: bool = False,
     ) -> None:
         """All or nothing, and on the disk when this returns."""
-        queued = [encode(batch) for batch in batches or ()]
+        queued = [StoredBatch.pack(batch) for batch in batches or ()]
         with self._writing(), self._db:
             self._db.executemany(
                 "INSERT OR REPLACE INTO parts VALUES (?, ?, ?)",
@@ -154,7 +156,7 @@ class State:
         self._backlog_bytes += sum(map(len, queued))
         self._backlog_batches += len(queued)
         if is_live and batches and self._fullness > 1:
-            self._make_room(last_round(batches[-1]))
+            self._make_room(_last_round(batches[-1]))
         # One batch of a node with very many agents can be most of the usual limit.
         self._largest_batch = max(self._largest_batch, 0, *map(len, queued))
         room = max(limits.MAX_BACKLOG_BYTES, LEAST_KEPT_BATCHES * self._largest_batch)
@@ -183,11 +185,11 @@ class State:
         gone, changed = [], []
         with self._writing(), self._db:
             for batch_id, data in self._db.execute("SELECT id, data FROM backlog"):
-                batch = _decode_batch(data)
-                if (rest := thinned(batch, newest, recent)) is None:
+                batch = StoredBatch.unpack(data).as_a(Batch)
+                if (rest := _thinned(batch, newest, recent)) is None:
                     gone.append((batch_id,))
                 elif rest is not batch:
-                    changed.append((data := encode(rest), zlib.crc32(data), batch_id))
+                    changed.append((data := StoredBatch.pack(rest), zlib.crc32(data), batch_id))
             self._db.executemany("DELETE FROM backlog WHERE id = ?", gone)
             self._db.executemany("UPDATE backlog SET data = ?, crc = ? WHERE id = ?", changed)
             self._backlog_batches, self._backlog_bytes = self._measure_backlog()
@@ -218,7 +220,7 @@ class State:
                 if size > REPORT_BYTES or len(batches) >= REPORT_BATCHES:
                     return through, batches, True
                 through, size = batch_id, size + len(data)
-                batches.append(_decode_batch(data))
+                batches.append(StoredBatch.unpack(data).as_a(Batch))
         return through, batches, False
 
     def drop_batches(self, through: int) -> None:
@@ -233,6 +235,24 @@ class State:
             self._db.execute("DELETE FROM parts WHERE name != 'name'")
             self._db.execute("DELETE FROM backlog")
         self._backlog_batches = self._backlog_bytes = 0
+
+
+def _last_round(batch: Batch) -> int:
+    return batch.first_round + len(batch.metrics) // METRIC_ROW.itemsize - 1
+
+
+def _thinned(batch: Batch, newest: int, recent: int) -> Batch | None:
+    """Events stay whatever their age, since they explain today's links."""
+    if not (batch.events or keeps_any(batch.first_round, _last_round(batch), newest, recent)):
+        return None
+    rounds = batch.history_rounds
+    rows = [row for row, number in enumerate(rounds) if keeps_any(number, number, newest, recent)]
+    if len(rows) == len(rounds):
+        return batch
+    size = len(batch.history) // len(rounds)
+    history = b"".join(batch.history[row * size : (row + 1) * size] for row in rows)
+    kept = [rounds[row] for row in rows]
+    return batch.model_copy(update={"history_rounds": kept, "history": history})
 
 
 def discard_state(folder: Path) -> None:

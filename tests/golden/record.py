@@ -15,6 +15,8 @@ from tracing import FOLDER, Tracer, assert_same
 from colme.coordinator.folder import collect_result
 from colme.coordinator.store.database import Database
 from colme.deploy.prepare import prepare
+from colme.node.core.boundary import NewBatches
+from colme.node.core.view import View
 from colme.protocol.records import EVENT_KINDS
 from colme.protocol.settings import Experiment
 from support import virtual_cluster
@@ -32,7 +34,16 @@ def past_estimates(database, node, place, dimensions):
     return database.history(node, place, dimensions)[1]["estimate"]
 
 
-tracer = Tracer(make_job, collect_result, Database, EVENT_KINDS, past_estimates)
+def new_samples(batches, features):
+    return NewBatches(batches)
+
+
+def predicted(view, series, row):
+    return view.predict(series, row[None].repeat(len(series), axis=0))
+
+
+live = (new_samples, View.series_estimates, predicted)
+tracer = Tracer(make_job, collect_result, Database, EVENT_KINDS, past_estimates, *live)
 
 
 def play(name, seed, latency, save_seconds):

@@ -9,8 +9,10 @@ from golden.tracing import FOLDER, Tracer, assert_same
 from colme.coordinator.folder import collect_result
 from colme.coordinator.store.database import Database
 from colme.deploy.prepare import prepare
+from colme.node.core.view import View
 from colme.protocol.records import EVENT_KINDS
 from colme.settings import Experiment
+from support.samples import new_samples, predicted
 
 
 def make_job(settings):
@@ -22,7 +24,16 @@ def past_estimates(database, node, place, dimensions):
     return readings["estimate"]
 
 
-tracer = Tracer(make_job, collect_result, Database, EVENT_KINDS, past_estimates)
+tracer = Tracer(
+    make_job,
+    collect_result,
+    Database,
+    EVENT_KINDS,
+    past_estimates,
+    new_samples,
+    View.estimates,
+    predicted,
+)
 
 
 def recorded(case):

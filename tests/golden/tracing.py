@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import colme
-from colme.node.core.boundary import NewBatches, SaveSamples
+from colme.node.core.boundary import SaveSamples
 from colme.protocol.series import Series
 from support.virtual_cluster import Cluster
 from support.virtual_network import Network
@@ -36,6 +36,11 @@ class Tracer:
     event_kinds: tuple
     past_estimates: object
     """Given a database, a node, an agent's place on it and D, an array of shape (rounds, D)."""
+    new_samples: object
+    """Given rows by series and how many features they have, an event."""
+    estimates: object
+    predicted: object
+    """Both are given a view and series, and this one then a row of features."""
 
     def simulate(self, settings):
         with tempfile.TemporaryDirectory() as folder:
@@ -70,13 +75,20 @@ class Tracer:
             for name, series in sensors.items():
                 rows = draws.normal(size=(len(series), 8, 1 + site.features))
                 rows[..., 0] += 2 * rows[..., 1:].sum(axis=2) + np.arange(len(series))[:, None]
-                batches = NewBatches(dict(zip(series, rows, strict=True)))
+                batches = self.new_samples(dict(zip(series, rows, strict=True)), site.features)
                 cluster.nodes[name].submit(batches, SaveSamples())
             cluster.clock.run(cluster.clock.now + FED_SECONDS)
             for name, series in sensors.items():
-                found = _answers(cluster.nodes[name].view, series, site.features)
+                found = self._answers(cluster.nodes[name].view, series, site.features)
                 trace |= {f"{name}/{key}": column for key, column in found.items()}
         return trace
+
+    def _answers(self, view, series, features):
+        if features:
+            found = self.predicted(view, series, np.ones(features))
+            return {name: list(column) for name, column in found.items()}
+        estimates = [each.model_dump() for each in self.estimates(view, series)]
+        return {name: [each[name] for each in estimates] for name in ANSWERS}
 
     def _trace(self, result, database):
         """Columns by name. What a dead node last reported depends on timing, so it is left out."""
@@ -104,14 +116,6 @@ class Tracer:
         links = zip(*(result.links[name] for name in ("a", "b", "initial", "live")), strict=True)
         trace["links"] = sorted(" ".join(map(str, link)) for link in links)
         return trace
-
-
-def _answers(view, series, features):
-    if features:
-        found = view.predict(series, np.ones((len(series), features)))
-        return {name: column.tolist() for name, column in found.items()}
-    estimates = [each.model_dump(exclude={"round"}) for each in view.series_estimates(series)]
-    return {name: [each[name] for each in estimates] for name in ANSWERS}
 
 
 class Stage:

@@ -11,8 +11,9 @@ import pytest
 from colme.coordinator.store.database import DATABASE_FILE, Database
 from colme.coordinator.store.snapshot import read_snapshot
 from colme.deploy.prepare import prepare
-from colme.node.core.boundary import NewBatches, SaveSamples
+from colme.node.core.boundary import SaveSamples
 from colme.settings import Experiment
+from support.samples import new_samples
 from support.virtual_cluster import Cluster
 from support.virtual_network import Network
 
@@ -43,15 +44,14 @@ class Fleet(Cluster):
     def send(self, node, means, samples=1):
         """Samples with σ = 1 for each series, stored as an answered request's are."""
         batches = {key: self.rng.normal(mean, 1, samples) for key, mean in means.items()}
-        self.nodes[node].submit(NewBatches(batches), SaveSamples())
+        self.nodes[node].submit(new_samples(batches), SaveSamples())
         for key, values in batches.items():
             self.sent.setdefault((node, key), []).extend(values)
 
     def estimates(self, node):
         view = self.nodes[node].view
-        if hosted := self.nodes[node].hosted:
-            return dict(enumerate(view.estimates(dict.fromkeys(range(hosted), node))))
-        return dict(zip(view.catalogue, view.series_estimates(list(view.catalogue)), strict=True))
+        keys = range(self.nodes[node].hosted) or view.catalogue
+        return dict(zip(keys, view.estimates(), strict=True))
 
     def check_samples(self):
         held = {
@@ -67,7 +67,7 @@ class Fleet(Cluster):
     def check_links(self):
         """The coordinator knows every series, each has links, and all of them carry messages."""
         snapshot = read_snapshot(self.database)
-        assert snapshot.samples.sum() + snapshot.set_aside.sum() == sum(
+        assert snapshot.samples.sum() + snapshot.columns["set_aside"].sum() == sum(
             map(len, self.sent.values())
         )
         metrics = np.array([series.metric for series in snapshot.series])

@@ -15,7 +15,6 @@ from colme.node.core.boundary import (
     CoordinatorConnected,
     CoordinatorLost,
     Leave,
-    NewSamples,
     NodeSetup,
     Note,
     PeerConnected,
@@ -30,6 +29,7 @@ from colme.protocol.control import Ack, decode_order, decode_register, decode_re
 from colme.protocol.errors import RefusedError, UnfitError
 from colme.protocol.handshake import Refusal
 from colme.system.backoff import backoff_seconds
+from support.samples import new_samples
 from support.virtual_network import Process
 
 COORDINATOR = "coordinator"
@@ -131,8 +131,8 @@ class Node(Process):
     def observe(self, values):
         """One sample for each of its agents."""
         self.observed.append(values)
-        samples = (NewSamples(place, row[None]) for place, row in enumerate(values))
-        self.submit(*samples, Note({"observed": b"%d" % len(self.observed)}))
+        samples = new_samples(dict(enumerate(values[:, None])))
+        self.submit(samples, Note({"observed": b"%d" % len(self.observed)}))
 
     def submit(self, *events):
         actions = self._core.handle(events, self.clock.now)

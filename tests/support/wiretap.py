@@ -9,7 +9,6 @@ import pytest
 from colme.estimate import laplace
 from colme.node.core.boundary import (
     CoordinatorConnected,
-    NewBatches,
     NodeSetup,
     Note,
     PeerConnected,
@@ -25,6 +24,7 @@ from colme.protocol.errors import ProtocolError
 from colme.protocol.peer import Frame, Hello, decode_peer_message
 from colme.protocol.records import DIRECTORY_ENTRY, agent_state, records, records_from
 from support.fleet import live_job
+from support.samples import new_samples
 
 PRIVATE = {"privacy": 1, "valid": "0:1"}
 
@@ -105,7 +105,7 @@ class Wiretap:
 
     def _deliver(self, start):
         for place, batches in enumerate(self._input[start:], start + 1):
-            self.submit(NewBatches(batches), Note({"position": b"%d" % place}))
+            self.submit(new_samples(batches), Note({"position": b"%d" % place}))
 
     def crash(self, **setup):
         """With no last save. As from a followed file, unsaved samples come again."""
@@ -137,7 +137,7 @@ class Wiretap:
         return records_from(self.snapshots[-1].agents, agent_state(self.settings.dimensions))
 
     def estimates(self):
-        return self.core.view.estimates(dict.fromkeys(range(self.hosted), "agent"))
+        return self.core.view.estimates()
 
 
 @pytest.fixture

@@ -30,7 +30,8 @@ class Move:
         """The new rows that were there before."""
         self.sources: Ints = sources[self.rows]
         """Where each of them was."""
-        self.has_forgotten = bool(len(forgotten))
+        self.forgotten: list[int] = forgotten.tolist()
+        """The old rows whose samples are to go."""
         self.size, self._old_size = len(ids), len(old_ids)
         self.is_same_place = (before.run, before.node) == (after.run, after.node)
         """If so, the settings are the same too, and peers know the node as they did."""

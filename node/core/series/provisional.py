@@ -1,4 +1,4 @@
-"""What a gateway decides for itself until the coordinator has: numbers, links and settings."""
+"""A live node between coordinators: what a gateway decides for itself, and what any brings."""
 
 from collections.abc import Iterable, Sequence
 from itertools import compress
@@ -7,10 +7,11 @@ import numpy as np
 
 from colme.protocol import randomness
 from colme.protocol.arrays import ID, Ints, both_ways, find, ids_from, pair_keys, to_column
-from colme.protocol.control import Assignment, Network, NodeInfo
+from colme.protocol.control import Assignment, Holdings, Network, NodeInfo, SeriesList
 from colme.protocol.records import DIRECTORY_ENTRY, records
 from colme.protocol.series import PROVISIONAL, Series, metric_codes, ranks_within, series_of
 from colme.settings import Settings
+from colme.settings.changes import changes_between, in_words
 
 NO_RUN = "none"
 """The run of a gateway that has never reached a coordinator."""
@@ -97,3 +98,33 @@ def _links(ids: Ints, codes: Ints, degree: int) -> Ints:
     steps_back = 1 + np.where(earlier > len(picks), drawn.astype(np.int64), picks) % earlier
     keys = np.unique(pair_keys(ids[rows], ids[rows - steps_back]))
     return np.stack((keys >> 32, keys & 0xFFFFFFFF), axis=1)
+
+
+def holdings_of(
+    assignment: Assignment | None, has_pending: bool, is_gateway: bool
+) -> Holdings | None:
+    """None for a node of an experiment, which belongs to its run."""
+    if is_gateway and not assignment:
+        return Holdings(dimensions=None, ids=b"", series=SeriesList.of([]))
+    if not (assignment and (settings := Settings.from_wire(assignment.settings)).live):
+        return None
+    return Holdings(
+        dimensions=settings.dimensions if assignment.agents or has_pending else None,
+        model=settings.model_digest,
+        ids=assignment.agents,
+        series=SeriesList.of(assignment.series if assignment.gateway else []),
+    )
+
+
+def adoption_in_words(before: Assignment, after: Assignment) -> str:
+    kept = f"keeping the samples of {len(before.names):,} series"
+    if before.run == NO_RUN:
+        return f"reached the coordinator, {kept}" if before.names else "reached the coordinator"
+    if before.run == after.run:
+        return f"following a restored coordinator, {kept}"
+    changes = changes_between(
+        Settings.from_wire(before.settings), Settings.from_wire(after.settings)
+    )
+    if changes:
+        return f"adopting the coordinator's new settings, {kept}: {in_words(changes)}"
+    return f"following a new coordinator, {kept}"

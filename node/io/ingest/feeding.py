@@ -1,20 +1,14 @@
 """From lines of text to the intake. A bad line is reported, and the next one is read."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Callable, Iterable
+from itertools import groupby
 from time import monotonic
 
-import numpy as np
-
-from colme.node.core.shapes import wrong_width
 from colme.node.io.ingest.intake import Intake
 from colme.node.io.ingest.lines import MAX_LINE_BYTES, Line
-from colme.node.io.ingest.records import Record, RecordReader
-from colme.node.io.ingest.values import as_numbers
+from colme.node.io.ingest.records import Record, RecordReader, columns_of
 from colme.protocol import limits
-from colme.protocol.arrays import Floats
-from colme.protocol.errors import InputError
 from colme.protocol.series import Key
 from colme.settings.process import StreamOptions
 from colme.system.textfile import quoted
@@ -35,8 +29,7 @@ class Feeder:
         self._intake = intake
         self._complaints = self._unreported = 0
         self._minute_ends = 0.0
-        self._rows: defaultdict[int, dict[Key, list[list[float]]]] = defaultdict(dict)
-        """By their width, which before the start may differ."""
+        self._records: list[tuple[str, Record]] = []
 
     @property
     def chunk_bytes(self) -> int:
@@ -47,34 +40,22 @@ class Feeder:
         self.read(origin, lines)
         self.flush()
 
-    def read(self, origin: str, lines: Iterable[Line]) -> set[Key]:
-        """Returns the series that had samples, which count from the next `flush`."""
-        fed = set()
+    def read(self, origin: str, lines: Iterable[Line]) -> None:
+        """Their samples count from the next `flush`."""
         for number, text in lines:
             try:
-                fed |= self._read(text)
+                self._records += [(f"{origin}, line {number}", each) for each in self._read(text)]
             except ValueError as error:
                 self.complain(f"{origin}, line {number}: {error}; skipped")
-        return fed
 
     def flush(self) -> None:
-        widths, self._rows = self._rows, defaultdict(dict)
-        for rows in widths.values():
-            batches = {key: np.array(values) for key, values in rows.items()}
-            try:
-                self._intake.take_all(batches)
-            except InputError:
-                if not self._intake.is_gateway:
-                    raise
-                self._take_what_fits(batches)
-
-    def _take_what_fits(self, batches: dict[Key, Floats]) -> None:
-        """A full gateway goes on with the series that it has."""
-        for key, numbers in batches.items():
-            try:
-                self._intake.take(key, numbers)
-            except InputError as error:
-                self.complain(f"{error}; skipped")
+        records, self._records = self._records, []
+        for _, alike in groupby(records, lambda pair: _shape_of(pair[1])):
+            places, group = zip(*alike, strict=True)
+            columns = columns_of(group)
+            origins = [at for at, record in zip(places, group, strict=True) for _ in record.rows]
+            for place, problem in self._intake.offer(columns).items():
+                self.complain(f"{origins[min(place, len(origins) - 1)]}: {problem}; skipped")
 
     def end(self, origin: str) -> None:
         """A message or a stream has ended, and no document goes on beyond it."""
@@ -82,31 +63,24 @@ class Feeder:
             self.reader.unfinished = ""
             self.complain(f"{origin}: {quoted(unfinished)} is not valid JSON; skipped")
 
-    def _read(self, text: str | None) -> set[Key]:
+    def _read(self, text: str | None) -> list[Record]:
         if text is None:
             raise ValueError(f"longer than {MAX_LINE_BYTES:,} bytes")
-        self.reader.rows = self._intake.rows()
-        records = self.reader.read(text, self._intake.dimensions)
-        # The rest of a batch counts, even if one of its records has no value.
-        return set(map(self._take, [record for record in records if record.rows] or records[:1]))
-
-    def _take(self, record: Record) -> Key:
         intake = self._intake
-        dimensions = self.reader.rows.width if self.reader.rows else intake.dimensions
-        if not record.rows:
+        self.reader.wants_features = intake.wants_features
+        records = self.reader.read(text, intake.dimensions)
+        # The rest of a batch counts, even if one of its records has no value.
+        if records and not (records := [record for record in records if record.rows]):
             raise ValueError("the value is missing")
-        key = intake.find(record.naming)
-        self.admit(key)
-        if record.is_flat_list:
-            intake.take(key, as_numbers(record.rows[0]))
-        else:
-            width = dimensions or min(len(record.rows[0]), limits.MAX_DIMENSIONS)
-            for row in record.rows:
-                if len(row) != width:
-                    raise wrong_width(len(row), width)
-            self._rows[width].setdefault(key, []).extend(record.rows)
-        intake.line_was_good()
-        return key
+        for record in records:
+            if len(set(map(len, record.rows))) > 1:
+                raise ValueError("its samples differ in their number of coordinates")
+            series = record.naming.series
+            key = series if intake.is_gateway else intake.view.catalogue.find(series)
+            if key is not None:
+                self.admit(key)
+            intake.line_was_good()
+        return records
 
     def complain(self, message: str) -> None:
         self._intake.skip_line()
@@ -121,3 +95,8 @@ class Feeder:
             log.warning("%s; for a minute, further bad lines are only counted", message)
         else:
             self._unreported += 1
+
+
+def _shape_of(record: Record) -> object:
+    """Equal for records that can share columns."""
+    return object() if record.is_flat_list else len(record.rows[0])

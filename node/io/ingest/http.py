@@ -1,6 +1,10 @@
 """`POST /samples`, `POST /predict`, `GET /estimate` and `GET /estimates`."""
 
+import asyncio
 import json
+import re
+from collections.abc import Callable
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -9,25 +13,50 @@ from pydantic import BaseModel, ConfigDict
 
 from colme.data.cells import numbers_among, text_of
 from colme.net.server import error_response
-from colme.node.io.ingest.commits import GroupCommit
-from colme.node.io.ingest.intake import Intake
-from colme.node.io.ingest.predicting import model_of, predict
-from colme.node.io.ingest.records import Naming, RecordReader
+from colme.node.io.ingest.intake import Intake, dated
+from colme.node.io.ingest.records import Naming, RecordReader, columns_of
 from colme.node.io.ingest.values import FORMS, MAX_BATCH_NUMBERS, Posted, as_numbers
 from colme.protocol.arrays import Floats
 from colme.protocol.errors import InputError
-from colme.protocol.series import Key
+from colme.protocol.incoming import Incoming
 from colme.settings.process import StreamOptions
 from colme.system.textfile import quoted
 
 KEY_HEADER = "Idempotency-Key"
+# Busy senders wait this many times the length of a write, so writes take a third of the time.
+PAUSES_A_WRITE = 2
+LONGEST_PAUSE_SECONDS = 0.02
+
+
+class GroupCommit:
+    def __init__(self, write: Callable[[], None]) -> None:
+        self._write = write
+        self._next: asyncio.Task[None] | None = None
+        self._waiting = 0
+        self._pause = 0.0
+
+    async def written(self) -> None:
+        """Returns after a write that began after this call, or raises what that raised."""
+        self._next = self._next or asyncio.create_task(self._write_soon())
+        self._waiting += 1
+        # One sender that hangs up must not cancel the others' write.
+        await asyncio.shield(self._next)
+
+    async def _write_soon(self) -> None:
+        await asyncio.sleep(self._pause)
+        has_company, self._waiting, self._next = self._waiting > 1, 0, None
+        began = monotonic()
+        self._write()
+        # A lone sender would wait for nobody.
+        pause = PAUSES_A_WRITE * (monotonic() - began) * has_company
+        self._pause = min(pause, LONGEST_PAUSE_SECONDS)
 
 
 class Receipt(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True, defer_build=True)
 
     accepted: int
-    """How many samples this request added; 0 for a repeated key."""
+    """How many samples this request added; 0 for a repeated key, or for repeats."""
     samples: int
     """How many the request's series remember now, all together."""
 
@@ -39,7 +68,7 @@ def add_sample_routes(app: web.Application, intake: Intake, options: StreamOptio
     commit = GroupCommit(intake.store)
 
     async def post_samples(request: web.Request) -> web.Response:
-        body = await request.read()
+        naming, body = _naming(request, "time"), await request.read()
         if body.count(b",") >= MAX_BATCH_NUMBERS:
             return error_response(413, f"send at most {MAX_BATCH_NUMBERS:,} numbers in a request")
         try:
@@ -51,38 +80,46 @@ def add_sample_routes(app: web.Application, intake: Intake, options: StreamOptio
             shown = quoted(body[:200].decode(errors="replace"))
             raise InputError(f"{shown} is not samples in JSON; {FORMS}") from None
         await settled.wait()
-        if posted is not None and intake.rows():
-            document, posted = np.atleast_1d(as_numbers(posted.root)).tolist(), None
         if posted is None:
-            batches = _from_records(_naming(request), intake, reader, document)
+            reader.naming, reader.wants_features = naming, intake.wants_features
+            records = _from_records(reader, document, intake.dimensions)
         else:
             numbers = _without(as_numbers(posted.root), missing, intake.dimensions)
-            batches = {intake.choose(_naming(request)): numbers}
-        accepted = intake.take_all(batches, request.headers.get(KEY_HEADER))
+            records = Incoming.of(naming.series, numbers)
+        records = intake.named(_timed(records, request))
+        accepted = intake.take(records, request.headers.get(KEY_HEADER))
         await commit.written()
-        samples = sum(map(intake.driver.core.view.samples_of, batches))
+        series = records.series or [intake.view.catalogue.complete(naming.series)]
+        samples = intake.view.samples_of(series)
         return web.json_response(text=Receipt(accepted=accepted, samples=samples).model_dump_json())
 
     async def post_predict(request: web.Request) -> web.Response:
-        if (body := await request.read()).count(b",") >= MAX_BATCH_NUMBERS:
+        naming, body = _naming(request, "time"), await request.read()
+        if body.count(b",") >= MAX_BATCH_NUMBERS:
             return error_response(413, f"send at most {MAX_BATCH_NUMBERS:,} numbers in a request")
         try:
             asked = json.loads(body or b"{}")
         except (ValueError, RecursionError):
             raise InputError(f"{quoted(body[:200].decode(errors='replace'))} is not JSON") from None
         await settled.wait()
-        reader.naming, reader.rows = _naming(request), intake.rows()
-        found = predict(intake, reader, asked if isinstance(asked, list) else [asked])
+        reader.naming, reader.wants_features = naming, True
+        try:
+            questions = [*map(reader.read_question, asked if isinstance(asked, list) else [asked])]
+        except ValueError as error:
+            raise InputError(str(error)) from None
+        found = intake.predict(_timed(columns_of(questions), request))
         answers = [prediction.model_dump() for prediction in found]
         return web.json_response(answers if isinstance(asked, list) else answers[0])
 
     async def get_estimate(request: web.Request) -> web.Response:
+        series = _naming(request).series
         await settled.wait()
-        for estimate in intake.estimates([intake.choose(_naming(request))]):
+        for estimate in intake.estimates([intake.view.catalogue.complete(series)]):
             return web.json_response(text=estimate.model_dump_json())
         return error_response(404, "this gateway has no such series; GET /estimates lists them")
 
     async def get_estimates(request: web.Request) -> web.Response:
+        check_query(request)
         await settled.wait()
         estimates = (estimate.model_dump_json() for estimate in intake.estimates())
         return web.json_response(text=f"[{','.join(estimates)}]")
@@ -91,31 +128,46 @@ def add_sample_routes(app: web.Application, intake: Intake, options: StreamOptio
     app.add_routes([web.get("/estimate", get_estimate), web.get("/estimates", get_estimates)])
 
 
-def _naming(request: web.Request) -> Naming:
-    """Spelled as the names in records are."""
+def check_query(request: web.Request, *known: str) -> None:
+    """A misspelt parameter would send samples to the wrong series, or lose their time."""
+    for name in request.query:
+        if name not in known:
+            takes = f"it takes {', '.join(known)}" if known else "it takes none"
+            raise InputError(f"{request.path} has no parameter {quoted(name)}; {takes}")
+        if len(request.query.getall(name)) > 1:
+            raise InputError(f"the parameter {name} is given twice")
+
+
+def _naming(request: web.Request, *others: str) -> Naming:
+    """Spelled as the names in records are. The query may have `others` too, and no more."""
+    check_query(request, *Naming._fields, *others)
     given = (request.query.get(part) for part in Naming._fields)
     return Naming(*(name and text_of(name) for name in given))
 
 
-def _from_records(
-    naming: Naming, intake: Intake, reader: RecordReader, document: Any
-) -> dict[Key, Floats]:
-    reader.naming, reader.rows = naming, intake.rows()
-    first = document[0] if isinstance(document, list) and document else document
-    if isinstance(first, dict) and isinstance(first.get("features"), dict):
-        model_of(intake)  # Or else the features would be dropped.
+def _timed(records: Incoming, request: web.Request) -> Incoming:
+    """?time= serves the records that have no time of their own."""
+    if "time" not in request.query:
+        return records
+    # In a query, the plus sign of a zone turns into a space.
+    text = re.sub(r"(:\d\d(?:\.\d+)?) (\d\d(?::?\d\d)?)$", r"\1+\2", request.query["time"])
+    given = dated(text)
+    own = np.full(records.size, np.nan) if records.times is None else records.times
+    has_seconds = False if records.has_seconds is None else records.has_seconds
+    return records._replace(
+        times=np.nan_to_num(own, nan=given.seconds),
+        has_seconds=np.where(np.isnan(own), given.has_seconds, has_seconds),
+    )
+
+
+def _from_records(reader: RecordReader, document: Any, dimensions: int | None) -> Incoming:
     try:
-        records = reader.read_document(document, intake.dimensions)
+        records = [record for record in reader.read_document(document, dimensions) if record.rows]
     except ValueError as error:
         raise InputError(str(error)) from None
-    if len(records) == 1 and records[0].rows and records[0].is_flat_list:
-        return {intake.choose(records[0].naming): as_numbers(records[0].rows[0])}
-    rows: dict[Key, list[list[float]]] = {}
-    for record in records:
-        rows.setdefault(intake.choose(record.naming), []).extend(record.rows)
-    return {
-        key: np.array(values) if reader.rows else as_numbers(values) for key, values in rows.items()
-    }
+    if len(widths := sorted({len(row) for record in records for row in record.rows})) > 1:
+        raise InputError(f"some of these samples have {widths[0]} coordinate(s), some {widths[1]}")
+    return columns_of(records)
 
 
 def _without(numbers: Floats, missing: list[float], dimensions: int | None) -> Floats:

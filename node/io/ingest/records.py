@@ -9,10 +9,14 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from colme.data import cells, documents
 from colme.data.cells import matches, name_key
-from colme.node.io.ingest.rows import RowReader
+from colme.data.moments import Moment, moment_of
 from colme.protocol import limits
+from colme.protocol.incoming import Feature, Incoming
+from colme.protocol.series import Series
 from colme.settings.process import StreamOptions
 from colme.system.textfile import quoted
 
@@ -33,6 +37,10 @@ class Naming(NamedTuple):
     agent: str | None = None
     metric: str | None = None
 
+    @property
+    def series(self) -> Series:
+        return Series(self.agent or "", self.metric or "")
+
 
 class Record(NamedTuple):
     naming: Naming
@@ -40,6 +48,22 @@ class Record(NamedTuple):
     """Empty where the value is missing."""
     is_flat_list: bool = False
     """Its one row is a batch if the run turns out to have one coordinate."""
+    moment: Moment | None = None
+    features: dict[str, Feature] | None = None
+
+
+def columns_of(records: Sequence[Record]) -> Incoming:
+    """Each must have rows, all of one width."""
+    if len(records) == 1 and records[0].is_flat_list:
+        return Incoming.of(records[0].naming.series, np.array(records[0].rows[0]))
+    each = [record for record in records for _ in record.rows]
+    features = [record.features or {} for record in each]
+    return Incoming(
+        [record.naming.series for record in each],
+        np.array([row for record in records for row in record.rows] or np.zeros((0, 1))),
+        np.array([record.moment.seconds if record.moment else math.nan for record in each]),
+        features=features if any(features) else None,
+    )
 
 
 class RecordReader:
@@ -58,8 +82,7 @@ class RecordReader:
         self._metric_column = options.metric_column or "metric"
         self.naming = Naming()
         """From a topic or a query, for records that do not say."""
-        self.rows: RowReader | None = None
-        """In a run with a model, which makes each sample a row."""
+        self.wants_features = True
         self._header: list[str] = []
         self._delimiter: str | None = None
         self._first: dict[tuple[Naming | None, str], str] = {}
@@ -299,25 +322,34 @@ class RecordReader:
             row.append(math.nan if number in self._missing_numbers else number)
         if not row or any(map(math.isnan, row)):
             return Record(naming, [])
-        if self.rows and self._is_gateway and naming.metric:
-            raise ValueError("a run with a model learns one value for each agent, with no metric")
-        return Record(
-            naming, [self.rows.row(row, fields or {}, self._feature) if self.rows else row]
-        )
+        return self._with_fields(Record(naming, [row]), fields or {})
 
-    def _feature(self, item: Any) -> float:
-        number = self._number(item)[0]
-        return math.nan if number in self._missing_numbers else number
+    def _with_fields(self, record: Record, fields: documents.Record) -> Record:
+        wanted = (name for name in fields if self.wants_features or name.startswith("features."))
+        features = {name: self._feature(fields[name]) for name in wanted}
+        moment = None if fields.get("time") in (None, "") else moment_of(fields["time"])
+        return record._replace(moment=moment, features=features)
 
-    def read_question(self, record: Any, rows: RowReader) -> tuple[Naming, list[float]]:
+    def _feature(self, item: Any) -> Feature:
+        if item is None or isinstance(item, bool):
+            return item
+        try:
+            number, unit = self._number(item)
+        except ValueError:
+            return str(item)
+        if unit or (math.isnan(number) and str(item).strip().lower() not in self._missing_words):
+            return str(item)
+        return None if math.isnan(number) or number in self._missing_numbers else number
+
+    def read_question(self, record: Any) -> Record:
         """A record that needs no value."""
         if not isinstance(record, dict):
             raise ValueError('send a record such as {"features": {...}}, or a list of them')
         fields = next(documents.records_in(record, "features"))
-        return self._naming_in(fields), rows.cells(fields, self._feature)
+        return self._with_fields(Record(self._naming_in(fields), [[0.0]]), fields)
 
     def _number(self, item: Any) -> tuple[float, str]:
-        is_plain = type(item) in (int, float) or (self.rows and type(item) is bool)
+        is_plain = type(item) in (int, float, bool)
         if is_plain and abs(item) <= limits.MAX_SAMPLE:
             return float(item), ""
         if not isinstance(item, str):

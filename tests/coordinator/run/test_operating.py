@@ -13,11 +13,11 @@ from colme.coordinator.store.series import Query, SeriesTable
 from colme.coordinator.store.snapshot import read_snapshot
 from colme.coordinator.web.prometheus import figures_of, series_figures
 from colme.deploy.prepare import prepare
-from colme.node.core.boundary import NewSamples
 from colme.protocol.errors import InputError
 from colme.protocol.series import Series
 from colme.settings import Experiment
 from support.fleet import Fleet as Gateways
+from support.samples import new_samples
 from support.virtual_cluster import Cluster
 from support.virtual_network import Network
 
@@ -117,9 +117,9 @@ def test_evicting_a_node_evicts_its_agents_and_shows_it(fleet):
 
 
 def test_ages_count_from_the_last_sample_through_restarts(fleet):
-    fleet.nodes["hall"].submit(NewSamples(0, np.array([1.0])))
+    fleet.nodes["hall"].submit(new_samples({0: [1.0]}))
     fleet.wait(20)
-    fleet.nodes["attic"].submit(NewSamples(0, np.array([1.0])))
+    fleet.nodes["attic"].submit(new_samples({0: [1.0]}))
     fleet.wait(5)
     fleet.nodes["hall"].kill()
     fleet.wait(5)

@@ -1,13 +1,13 @@
 """Models on gateways and plain nodes of the virtual cluster."""
 
-import numpy as np
 import pytest
 
 from colme import InputError
 from colme.coordinator.folder import collect_result
-from colme.node.core.boundary import NewBatches, SaveSamples
+from colme.node.core.boundary import SaveSamples
 from colme.protocol.series import Series
 from support.models import linear_rows
+from support.samples import new_samples, predicted
 
 MODEL = {"features": ["x", "z"], "agents": 8}
 ROWS = linear_rows([[2, -1]] * 8, 40, noise=0.1)
@@ -15,12 +15,14 @@ SENSORS = [Series(f"s{n}", "") for n in range(6)]
 
 
 def feed(site, rows):
-    site.nodes["hub"].submit(NewBatches(dict(zip(SENSORS, rows[:6], strict=True))), SaveSamples())
-    site.nodes["plain"].submit(NewBatches({0: rows[6], 1: rows[7]}), SaveSamples())
+    site.nodes["hub"].submit(
+        new_samples(dict(zip(SENSORS, rows[:6], strict=True)), 2), SaveSamples()
+    )
+    site.nodes["plain"].submit(new_samples({0: rows[6], 1: rows[7]}, 2), SaveSamples())
 
 
-def predicted(site, node, key):
-    return site.nodes[node].view.predict([key], np.array([[1.0, -1.0]]))["prediction"][0]
+def prediction(site, node, key):
+    return predicted(site.nodes[node].view, [key], [1, -1])["prediction"][0]
 
 
 @pytest.fixture
@@ -36,7 +38,7 @@ def test_few_rows_are_enough_and_strangers_are_served(site):
     feed(site, ROWS[:, :3])
     site.wait(25)
     for node, key in (("hub", SENSORS[0]), ("hub", Series("new", "")), ("plain", 1)):
-        assert predicted(site, node, key) == pytest.approx(3, abs=0.6)
+        assert prediction(site, node, key) == pytest.approx(3, abs=0.6)
     table = collect_result(site.coordinator.run, None).coefficients
     assert table["estimate"][table["term"] == "x"] == pytest.approx([2] * 8, abs=0.5)
 
@@ -50,7 +52,7 @@ def test_rows_outlive_a_crash_and_a_lost_coordinator(site):
     site.restart_coordinator(**MODEL, level=0.9)
     site.wait(15)
     assert site.nodes["hub"].run.settings.level == 0.9
-    found = site.nodes["hub"].view.predict(SENSORS[:1], np.array([[1.0, -1.0]]))
+    found = predicted(site.nodes["hub"].view, SENSORS[:1], [1, -1])
     assert found["prediction_local"][0] == pytest.approx(3, abs=0.1)
     with pytest.raises(InputError, match="cannot change --features"):
         site.restart_coordinator(features=["x"], agents=8)
@@ -63,4 +65,4 @@ def test_a_node_does_not_follow_a_coordinator_with_another_model(site, caplog):
     site.restart_coordinator(features=["z", "x"], agents=8)
     site.wait(10)
     assert not site.coordinator.run.members
-    assert predicted(site, "plain", 0) == pytest.approx(3, abs=0.1)
+    assert prediction(site, "plain", 0) == pytest.approx(3, abs=0.1)

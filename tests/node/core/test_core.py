@@ -15,7 +15,6 @@ from colme.node.core.boundary import (
     CoordinatorConnected,
     CoordinatorLost,
     Leave,
-    NewSamples,
     NodeSetup,
     Note,
     PeerConnected,
@@ -28,6 +27,7 @@ from colme.protocol.control import Ack, Register
 from colme.protocol.errors import ColmeError
 from colme.protocol.peer import Frame, decode_peer_message
 from colme.settings import Experiment
+from support.samples import new_samples
 
 LIVE = {"live": True, "agents": 2, "algorithm": "b-colme", "sigma": 10, "drift": False}
 
@@ -65,7 +65,7 @@ class Host:
 
     @property
     def estimate(self):
-        return self.core.view.estimates({0: self.name})[0]
+        return self.core.view.estimates()[0]
 
 
 @pytest.fixture
@@ -94,9 +94,9 @@ def link(dialer, listener):
 
 def test_two_nodes_pool_the_samples_that_they_are_given(start):
     north, south = Host("north"), Host("south")
-    assert north.tell(NewSamples(0, np.array([1.0, 2.0, 3.0]))).accepted == 3
+    assert north.tell(new_samples({0: [1.0, 2.0, 3.0]})).accepted == 3
     start(north, south, **LIVE)
-    south.tell(NewSamples(0, np.array([4.0, 7.0])))
+    south.tell(new_samples({0: [4.0, 7.0]}))
     link(north, south)
     for _ in range(3):
         for host, other in ((north, south), (south, north)):
@@ -108,8 +108,8 @@ def test_two_nodes_pool_the_samples_that_they_are_given(start):
 def test_a_new_process_has_what_was_saved_and_no_more_even_with_no_coordinator(start):
     first = Host("north")
     start(first, **LIVE)
-    first.tell(NewSamples(0, np.array([1.0, 2.0])), Note({"position": b"2"}), SaveSamples())
-    assert first.tell(NewSamples(0, np.array([90.0])), Note({"position": b"3"})).save is None
+    first.tell(new_samples({0: [1.0, 2.0]}), Note({"position": b"2"}), SaveSamples())
+    assert first.tell(new_samples({0: [90.0]}), Note({"position": b"3"})).save is None
 
     second = Host("north", first.disk, now=50.0)
     assert not second.tell().stage.settled
@@ -145,7 +145,7 @@ def test_a_node_that_left_takes_no_samples_and_does_not_wait_for_long(start):
     start(host, **LIVE)
     assert not host.tell(Leave()).stage.done
     with pytest.raises(ColmeError, match="has left"):
-        host.tell(NewSamples(0, np.array([1.0])))
+        host.tell(new_samples({0: [1.0]}))
     host.now = 2.0
     assert host.tell(Tick()).stage.done
 
@@ -167,8 +167,8 @@ def test_an_algorithm_can_keep_its_summary_to_itself_and_show_columns(start):
 
     north, south = Host("north"), Host("south")
     start(north, south, **LIVE | {"algorithm": "signs"})
-    north.tell(NewSamples(0, np.array([-21.4, -21.8])))
-    south.tell(NewSamples(0, np.array([5.0])))
+    north.tell(new_samples({0: [-21.4, -21.8]}))
+    south.tell(new_samples({0: [5.0]}))
     link(north, south)
     frame = decode_peer_message(north.next_round().send[-1][1])
     assert isinstance(frame, Frame) and frame.columns == [np.array([-1.0]).tobytes()]

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from colme.deploy.prepare import prepare
-from colme.node.core.boundary import NewSamples
 from colme.settings import Experiment
+from support.samples import new_samples
 from support.virtual_cluster import Cluster
 from support.virtual_network import Network
 
@@ -29,7 +29,7 @@ class Sensors:
         agents = node.run
         for place, agent in enumerate(agents.ids):
             if count := self._rng.poisson(self.rates[agent]):
-                node.submit(NewSamples(place, self._rng.normal(self.means[agent], 1, (count, 1))))
+                node.submit(new_samples({place: self._rng.normal(self.means[agent], 1, count)}))
 
     def run(self, rounds):
         self._cluster.clock.run(self._cluster.clock.now + rounds)

@@ -2,14 +2,14 @@
 
 import asyncio
 
-import numpy as np
 import pytest
 
-from colme.node.core.boundary import NewSamples, Received, Tick
+from colme.node.core.boundary import Received, Tick
 from colme.protocol.codec import encode
 from colme.protocol.control import Stop
 from colme.protocol.errors import ColmeError
 from support.lone_node import assignments, core_with, first_frame, greeting, lone_node
+from support.samples import new_samples
 
 
 async def turns_of_the_loop(count=5):
@@ -21,7 +21,7 @@ async def test_what_came_before_a_refused_sample_does_not_wait_for_a_timer():
     async with lone_node() as node:
         await turns_of_the_loop()
         with pytest.raises(ColmeError, match="takes no more samples"):
-            node.driver.submit(Stop(), NewSamples(0, np.ones(1)))
+            node.driver.submit(Stop(), new_samples({0: [1]}))
         await turns_of_the_loop()
         assert node.driver.milestones.parting.is_set()
 

@@ -63,8 +63,8 @@ def test_no_flipped_bit_changes_the_contents_unnoticed(file):
 
 def test_a_newer_format_is_refused(file):
     with contextlib.closing(sqlite3.connect(file)) as database:
-        database.execute("PRAGMA user_version = 3")
-    with pytest.raises(InputError, match="format 3, from a newer colme"):
+        database.execute("PRAGMA user_version = 4")
+    with pytest.raises(InputError, match="format 4, from a newer colme"):
         State(file.parent)
 
 

@@ -12,7 +12,6 @@ from colme.net.security import Security
 from colme.node.core.boundary import (
     CoordinatorLost,
     Leave,
-    NewSamples,
     NodeSetup,
     SaveSamples,
     Tick,
@@ -26,6 +25,7 @@ from colme.protocol.series import Series
 from colme.settings import Experiment
 from colme.settings.process import NodeOptions
 from support.live import until
+from support.samples import new_samples
 from support.virtual_cluster import TIMING
 from support.wiretap import PRIVATE, assignment_of
 
@@ -94,7 +94,7 @@ def test_the_promise_binds_samples_that_only_the_journal_holds(wiretap):
     tap = wiretap(**PRIVATE)
     tap.give([[0.25]])
     tap.submit(SaveSamples())
-    assert tap.state.get("journal/0")
+    assert tap.state.get("taken/0")
     tap.boot()
     tap.follow()
     tap.run()
@@ -235,8 +235,8 @@ def test_a_private_gateway_starts_alone_only_if_it_knows_the_range(valid):
     core = Core(setup, {}, 0.0)
     assert core.handle([CoordinatorLost()], 0.0).stage.settled == bool(valid)
     if valid:
-        core.handle([NewSamples(Series("a"), np.array([7.0])), Tick()], 1.0)
-        assert core.view.series_estimates([Series("a")])[0].local_mean == 1
+        core.handle([new_samples({Series("a"): [7.0]}), Tick()], 1.0)
+        assert core.view.estimates([Series("a")])[0].local_mean == 1
 
 
 async def test_a_private_gateway_that_starts_alone_has_a_coordinate_for_each_range(site):

@@ -1,9 +1,11 @@
 import asyncio
 
+import numpy as np
 import pytest
 
 from colme.node.io.ingest import keys
 from colme.node.io.state import State
+from colme.protocol.incoming import UNNAMED, Incoming
 from support.live import crash, kill, until
 
 
@@ -72,14 +74,14 @@ async def test_a_key_counts_once_for_each_agent(site, tmp_path):
 
 
 def test_the_latest_keys_are_remembered_and_older_ones_forgotten():
-    state = State(None)
+    state, one = State(None), Incoming.of(UNNAMED, np.ones(1))
     memory, parts, sent = keys.Keys(state), {}, keys.MAX_REMEMBERED_KEYS + 501
     for number in range(sent):
-        parts |= memory.remember(0, str(number), b"1")
+        parts |= memory.remember(str(number), [0], one)
     state.put(parts)
     for recalled in (memory, keys.Keys(state)):
-        assert all(recalled.is_repeat(0, str(number), b"1") for number in range(501, sent))
-        assert not any(recalled.is_repeat(0, str(number), b"1") for number in range(400))
+        assert all(recalled.is_repeat(str(number), [0], one) for number in range(501, sent))
+        assert not any(recalled.is_repeat(str(number), [0], one) for number in range(400))
     state.close()
 
 
@@ -109,7 +111,7 @@ async def test_early_samples_that_do_not_fit_the_run_are_reported(site, caplog):
     await site.start_coordinator()
     await until(node.node.milestones.started.is_set)
     await node.shows(estimate=4.0, samples=1)
-    assert "dropped 1 of the 2 deliveries" in caplog.text
+    assert "dropped 1 sample(s)" in caplog.text
 
 
 async def test_an_acknowledged_post_survives_sigkill(site, tmp_path):

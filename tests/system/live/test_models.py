@@ -111,6 +111,5 @@ async def test_an_embedded_gateway_learns_and_predicts(site):
         assert hub.predict("a", question).prediction == pytest.approx(7, abs=0.3)
         await until(lambda: hub.predict("new", question).prediction == pytest.approx(7, abs=0.3))
         assert hub.predict("new", question).prediction_local is None
-        with pytest.raises(colme.InputError, match="with no metric"):
-            hub.observe("a", 1, "temp", features=question)
+        assert [hub.predict(name, question).unknown_agent for name in ("a", "new")] == [False, True]
         assert len(hub.estimates()) == 3

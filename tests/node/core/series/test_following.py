@@ -6,8 +6,8 @@ import pytest
 from colme import InputError
 from colme.coordinator.folder import collect_result
 from colme.coordinator.run.status import status_of
-from colme.node.core.boundary import NewBatches
 from colme.protocol.series import Series
+from support.samples import new_samples
 
 SENSORS = {Series(f"s{n}", metric): mean for n in range(6) for metric, mean in (("t", 21), ("", 5))}
 
@@ -74,7 +74,7 @@ def test_an_empty_gateway_that_started_alone_takes_its_runs_dimensions(fleet, pr
     assert site.nodes["hub"].run.settings.dimensions == 1
     site.start_coordinator()
     site.wait(8)
-    site.nodes["hub"].submit(NewBatches({Series("a"): np.array([[1.0, 2, 3], [3, 4, 5]])}))
+    site.nodes["hub"].submit(new_samples({Series("a"): np.array([[1.0, 2, 3], [3, 4, 5]])}))
     site.wait(3)
     assert site.estimates("hub")[Series("a")].local_mean == [2, 3, 4]
 

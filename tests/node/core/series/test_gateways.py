@@ -7,9 +7,9 @@ from colme import InputError
 from colme.coordinator.explain.agent import explain
 from colme.coordinator.run.status import status_of
 from colme.coordinator.store.snapshot import read_snapshot
-from colme.node.core.boundary import NewBatches
 from colme.protocol import limits
 from colme.protocol.series import Series
+from support.samples import new_samples
 
 
 def sensors(prefix, count, **means):
@@ -133,7 +133,7 @@ def test_a_request_over_a_limit_is_refused_whole(fleet, monkeypatch):
     for names, cause in ((["x", "y"], "at most 3 series"), (["x" * 201], "1 to 200 printable")):
         batches = {Series(name, "temp"): np.ones(1) for name in ("a0", *names)}
         with pytest.raises(InputError, match=cause):
-            site.nodes["hub"].submit(NewBatches(batches))
+            site.nodes["hub"].submit(new_samples(batches))
     site.check_samples()
 
 

@@ -1,6 +1,6 @@
 import asyncio
 
-from colme.node.io.ingest.commits import GroupCommit
+from colme.node.io.ingest.http import GroupCommit
 
 
 async def test_requests_share_a_write_and_a_later_one_gets_its_own():
