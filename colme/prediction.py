@@ -3,11 +3,11 @@
 import logging
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
 
 from colme.data.cells import listing, name_of
 from colme.data.features import read_features, seconds_of
@@ -19,8 +19,10 @@ from colme.estimate.models.learner import Flat, Learner
 from colme.estimate.models.stored import Models
 from colme.estimate.registry import algorithm_names, find_algorithm
 from colme.keywords import StrPath
-from colme.protocol.arrays import Array, Floats
+from colme.protocol.arrays import Array, Floats, Ints, rows_by_value
 from colme.protocol.errors import InputError
+from colme.protocol.estimate import Prediction
+from colme.protocol.series import Series
 from colme.results.result import Result
 from colme.settings.table import TableSettings
 from colme.system.wording import counted
@@ -40,7 +42,7 @@ def predict(results: Result | StrPath, data: object) -> dict[str, Array]:
     """Predict the value of each row of a table by its agent's model.
 
     `results` is a Result or its folder. `data` is a path or a DataFrame, with the run's
-    columns for the agent, the features and the time. The answer maps `prediction`,
+    columns for the agent, any metric, the features and the time. The answer maps `prediction`,
     `prediction_low`, `prediction_high` and `prediction_local` to an array each.
     """
     return predict_table(results, data, {}).columns
@@ -54,26 +56,41 @@ def predict_table(results: Result | StrPath, data: object, given: dict[str, Any]
         {n: stored[n] for n in INHERITED if n in stored} | given
     )
     table = _table(data, settings, models)
-    agents, terms = _agents(table, models), models.design.expand(_rows(table, models))
+    groups, terms = list(_by_metric(table, models)), models.design.expand(_rows(table, models))
     for note in table.notes:
         log.warning("%s", note)
-    if "fits" in models.arrays:
-        return Predicted(table, models.predict(agents, terms, stored["level"]))
-    parameters = models.arrays["parameters"]
-    return Predicted(table, _flat(result, models).predictions(parameters, agents, terms))
+    columns = {name: np.full(len(terms), np.nan) for name in Prediction.model_fields}
+    for own, rows, agents in groups:
+        if "fits" in own.arrays:
+            found = own.predict(agents, terms[rows], stored["level"])
+        else:
+            found = _flat(result, own).predictions(own.arrays["parameters"], agents, terms[rows])
+        for name, values in found.items():
+            columns[name][rows] = values
+    return Predicted(table, columns)
 
 
-def learner_of(results: Result | StrPath, agent: str) -> Learner:
+def learner_of(results: Result | StrPath, agent: str, metric: str = "") -> Learner:
     """A new instance of the run's Learner, with the arrays that this agent ended with."""
     result, models = _models_in(results)
     if "parameters" not in models.arrays:
         raise InputError("this run has no Learner; see its coefficients")
-    if agent not in models.agents:
-        raise InputError(f"there is no agent {agent!r}; choose among {listing(models.agents)}")
-    pooled = models.arrays["parameters"][models.agents.index(agent), 0]
+    _check_metric(metric, models)
+    if (series := Series(agent, metric)) not in models.series:
+        agents = [each.agent for each in models.of(metric).series]
+        raise InputError(f"there is no agent {agent!r}; choose among {listing(agents)}")
+    pooled = models.arrays["parameters"][models.series.index(series), 0]
     if np.isnan(pooled[0]):
         raise InputError(f"the node of {agent!r} never delivered its parameters")
     return _flat(result, models).holding(pooled)
+
+
+def _check_metric(metric: str, models: Models) -> None:
+    if metric not in models.rows_of:
+        choice = (
+            f"choose among {listing([*models.rows_of])}" if any(models.rows_of) else "it has none"
+        )
+        raise InputError(f"the run has no metric {metric!r}; {choice}")
 
 
 def _models_in(results: Result | StrPath) -> tuple[Result, Models]:
@@ -106,24 +123,32 @@ def _table(data: Any, settings: TableSettings, models: Models) -> Table:
     raise InputError(f"data must be a path or a DataFrame, not {type(data).__name__}")
 
 
-def _agents(table: Table, models: Models) -> Array:
-    agents, metric = table.settings.agent_column or "agent", table.settings.metric_column
-    cells = table.body[table.require(agents, "--agent-column")]
-    if metric:
-        metrics = table.body[table.require(metric, "--metric-column")]
-        cells = pc.binary_join_element_wise(cells, metrics, "/")
-    encoded = cells.combine_chunks().dictionary_encode()
-    names = [name_of(cell) for cell in encoded.dictionary.to_pylist()]
-    places = {name: place for place, name in enumerate(models.agents)}
-    if strangers := [name for name in names if name not in places]:
-        if metric:  # The results hold one fleet's model, and not one for each metric.
-            raise InputError(f"the run has no model for {listing(strangers)}; leave those rows out")
+def _by_metric(table: Table, models: Models) -> Iterator[tuple[Models, Ints, Ints]]:
+    """Each metric's models, its rows of the table, and their agents' places; -1 is a stranger."""
+    names, agents = _names(table, table.settings.agent_column or "agent", "--agent-column")
+    metrics, codes = [*models.rows_of], np.zeros(len(agents), np.int64)
+    column = table.settings.metric_column or "metric"
+    if metrics[1:] or (metrics[0] and table.find(column) is not None):
+        metrics, codes = _names(table, column, "--metric-column")
+    strangers = []
+    for code, rows in rows_by_value(codes).items():
+        _check_metric(metric := metrics[code], models)
+        own = models.of(metric)
+        places = {series.agent: place for place, series in enumerate(own.series)}
+        asked, whose = np.unique(agents[rows], return_inverse=True)
+        strangers += [Series(names[n], metric).label for n in asked if names[n] not in places]
+        yield own, rows, np.array([places.get(names[n], -1) for n in asked], np.int64)[whose]
+    if strangers:
         table.notes.append(
             f"The fleet's model serves {counted(len(strangers), 'unknown agent')}: "
             f"{listing(strangers)}."
         )
-    known = np.array([places.get(name, -1) for name in names], np.int64)
-    return np.asarray(known[np.asarray(encoded.indices)])
+
+
+def _names(table: Table, column: str, flag: str) -> tuple[list[str], Ints]:
+    cells = table.body[table.require(column, flag)].combine_chunks()
+    encoded = cells.dictionary_encode(null_encoding="encode")
+    return [*map(name_of, encoded.dictionary.to_pylist())], np.array(encoded.indices, np.int64)
 
 
 def _rows(table: Table, models: Models) -> Floats:

@@ -7,13 +7,15 @@ from datetime import datetime
 from importlib import metadata
 from pathlib import Path
 
+from pydantic_core import to_jsonable_python
+
 from colme.coordinator.experiment.job import Job
 from colme.coordinator.run.changes import changes_to
 from colme.coordinator.run.member import Member
 from colme.coordinator.run.mode import mode_of
 from colme.coordinator.run.run import Run
 from colme.coordinator.store.database import DATABASE_FILE, Database
-from colme.coordinator.store.learnt import metric_gains, read_models
+from colme.coordinator.store.learnt import fleet_gain, metric_gains, read_fleet, read_models
 from colme.coordinator.store.tables import agent_tables, metrics_table
 from colme.protocol.errors import InputError
 from colme.results.result import MODEL_FILES, REPORT_FILE, SUMMARY_FILE, TABLES, Result
@@ -110,7 +112,8 @@ def collect_result(run: Run, folder: Path | None) -> Result:
         "messages": sum(record.messages for record in records),
         "bytes": sum(record.sent_bytes for record in records),
         "wall_seconds": round(run.database.facts.wall_seconds, 3),
-        "gain": run.gain().model_dump(),
+        "gain": fleet_gain(run.database).model_dump(),
+        "fleet": to_jsonable_python(read_fleet(run.database)),
         "metric_gains": {m: gain.model_dump() for m, gain in metric_gains(run.database).items()},
         "nodes": len(records),
         "missing_nodes": missing,

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from colme.protocol import limits
 from colme.protocol.codec import Decoder, Index, Message, Name, RoundNumber, Tally, Text
+from colme.protocol.estimate import COLUMNS
 from colme.protocol.handshake import Refusal
 from colme.protocol.health import Health
 from colme.protocol.identity import TOKEN_KEY
@@ -15,8 +16,7 @@ from colme.protocol.records import COLUMN_NAME
 from colme.protocol.series import Series, series_of
 
 CONTROL_PATH = "/control"
-# An algorithm's own, then set_aside, glitches and the age of the last sample.
-MAX_COLUMNS = limits.MAX_EXTRA_COLUMNS + 3
+MAX_COLUMNS = limits.MAX_EXTRA_COLUMNS + len(COLUMNS)
 
 Ending = Literal["finished", "stopped", "left"]
 ColumnName = Annotated[str, Field(pattern=rf"^{COLUMN_NAME}$")]

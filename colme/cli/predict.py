@@ -35,7 +35,7 @@ def command(results: Path, data: Path, out: Path | None, **flags: Any) -> None:
     \b
       colme predict results/sales --data next-week.csv --out predicted.csv
 
-    Columns are named as in the run. An unknown agent gets the fleet's model.
+    Columns are named as in the run. An unknown agent gets the fleet's model of its metric.
     """
     start_logging(flags)
     if out and out.resolve() == data.resolve():

@@ -1,8 +1,54 @@
-"""The share of squared error that pooling has saved."""
+"""What a run says of its whole fleet: the mean, and the error that pooling has saved."""
+
+import math
+from collections.abc import Mapping
 
 from pydantic import BaseModel
 
-from colme.system.wording import rounded
+from colme.system.wording import MOST_NAMED, percent, rounded
+
+Figure = float | list[float] | None
+
+
+class Fleet(BaseModel, frozen=True, defer_build=True, use_attribute_docstrings=True):
+    """The agents' true values, as they have learnt them. Vectors have lists."""
+
+    mean: float | list[float]
+    low: Figure
+    """With `high`, an interval for the mean, at the run's level."""
+    high: Figure
+    spread: Figure
+    """Their standard deviation."""
+
+    def in_words(self, level: float) -> str:
+        mean, low, high, spread = (
+            v if isinstance(v, list) else [] if v is None else [v] for _, v in self
+        )
+        widths = [b - a for a, b in zip(low, high, strict=False)] or [0.0] * len(mean)
+
+        def shown(values: list[float]) -> str:
+            text = ", ".join(map(to_width, values, widths))
+            return f"({text})" if values[1:] else text
+
+        words = f"a mean of {shown(mean)}"
+        if low and high:
+            words += f" ({percent(level)} interval: {shown(low)} to {shown(high)})"
+        return f"{words}, and a spread of {shown(spread)} between agents" if spread else words
+
+
+def fleet_in_words(fleet: Fleet | Mapping[str, Fleet] | None, level: float) -> list[str]:
+    named = [("", fleet)] if isinstance(fleet, Fleet) else [*(fleet or {}).items()]
+    return [
+        f"{f'In {metric}, the' if metric else 'The'} fleet has {each.in_words(level)}."
+        for metric, each in named[:MOST_NAMED]
+    ]
+
+
+def to_width(value: float, width: float) -> str:
+    """With enough decimals to show an interval of this width to two or three digits."""
+    if not 1e-9 < width < 1e12:
+        return f"{value:.6g}"
+    return f"{value:z,.{max(0, 2 - math.floor(math.log10(width)))}f}"
 
 
 class Gain(BaseModel, frozen=True, defer_build=True):

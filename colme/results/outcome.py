@@ -10,7 +10,7 @@ import numpy as np
 from colme.protocol.arrays import Array, Bools, Floats, Ints
 from colme.protocol.estimate import COLUMNS, declared
 from colme.protocol.series import series_of
-from colme.results.gain import Gain
+from colme.results.gain import Fleet, Gain
 from colme.settings.graph import FAMILIES
 from colme.system.wording import counted
 
@@ -131,6 +131,13 @@ def key_figures(result: Outcome) -> dict[str, float | None]:
 def run_gain(result: Outcome) -> Gain:
     """Outcomes of the first release have none."""
     return Gain(**result.summary.get("gain", {}))
+
+
+def run_fleet(result: Outcome) -> dict[str, Fleet]:
+    """By metric, which may be empty."""
+    stored = result.summary.get("fleet") or {}
+    named = stored if "metric" in result.estimates or not stored else {"": stored}
+    return {metric: Fleet(**figures) for metric, figures in named.items()}
 
 
 def flagged(result: Outcome, flag: str) -> Bools:

@@ -26,6 +26,7 @@ from colme.protocol.arrays import Array, Floats, find
 from colme.protocol.errors import InputError
 from colme.protocol.estimate import Figures, cells_of
 from colme.protocol.records import EVENT_KINDS
+from colme.protocol.series import Series
 from colme.settings.models import ModelSettings
 
 MAX_PARTNERS = 100
@@ -194,7 +195,7 @@ def _add_model(e: Explanation, database: Database, snapshot: RunSnapshot, row: i
     settings = ModelSettings.model_validate({k: stored[k] for k in ModelSettings.model_fields})
     if "fits" in records:
         fits = np.frombuffer(records["fits"], record_of("fits", settings, 0))[place : place + 1]
-        table = Models(settings, [e.agent] * len(fits), {"fits": fits}).coefficients(
+        table = Models(settings, [Series(e.agent)] * len(fits), {"fits": fits}).coefficients(
             stored["level"]
         )
         e.coefficients = [

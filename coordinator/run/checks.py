@@ -88,5 +88,7 @@ def check_report(settings: Settings, hosted: int, report: Report) -> None:
         raise ProtocolError("a snapshot has the wrong shape")
     for name, data in snapshot.models.items() if snapshot else ():
         kind = record_of(name, settings, len(data) // max(hosted, 1))
-        if kind is None or len(data) != kind.itemsize * (1 if name == "fleet" else hosted):
+        # A gateway may report a metric whose series are not numbered yet.
+        counts = range(1, limits.MAX_SERIES + 1) if name == "fleet" else [hosted]
+        if kind is None or len(data) % kind.itemsize or len(data) // kind.itemsize not in counts:
             raise ProtocolError("a snapshot's models have the wrong shape")

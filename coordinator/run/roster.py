@@ -235,11 +235,12 @@ class Roster:
 
     def assignment(self, member: Member) -> Assignment:
         job, agents = self._job, member.agents
-        series = self._mode.series(member) if self._mode.nodes_bring_samples else []
+        is_live = self._mode.nodes_bring_samples
+        series = self._mode.series(member) if is_live or self._metrics.any() else []
         lengths = values = ranks = sizes = b""
-        if self._mode.nodes_bring_samples or self._metrics.any():
+        if is_live or self._metrics.any():
             ranks = to_column(ranks_within(self._metrics)[find(self._agents, agents)], ID)
-        if self._metrics.any() and not self._mode.nodes_bring_samples:
+        if self._metrics.any() and not is_live:
             sizes = to_column(np.bincount(self._metrics)[member.metrics], ID)
         if job.streams:
             starts, ends = job.streams.offsets[agents], job.streams.offsets[agents + 1]
@@ -255,14 +256,14 @@ class Roster:
             settings=job.settings.to_wire(everything=not job.is_built_in),
             directed_links=job.directed_links,
             agents=to_column(agents, ID),
-            names=[each.agent for each in series],
+            names=[each.agent for each in series if is_live],
             truth=to_column(job.truth(agents, changed=False)),
             truth_after=to_column(job.truth(agents, changed=True)),
             stream_lengths=lengths,
             stream_values=values,
             network=self.network(member),
             gateway=member.record.gateway,
-            metrics=[each.metric for each in member.series],
+            metrics=[each.metric for each in (member.series if is_live else series)],
             ranks=ranks,
             sizes=sizes,
             forgotten=sorted(member.record.forgotten),

@@ -18,7 +18,7 @@ from colme.coordinator.run.mode import mode_of
 from colme.coordinator.run.roster import Roster
 from colme.coordinator.store.database import Database, NodeRecord
 from colme.coordinator.store.facts import RunState
-from colme.coordinator.store.learnt import fleet_gain
+from colme.coordinator.store.learnt import fleet_gain, read_fleet
 from colme.coordinator.store.rows import refitted_report
 from colme.protocol.arrays import Ints, ids_from
 from colme.protocol.control import Batch, Holdings, Order, Register, Report, Stop
@@ -26,7 +26,7 @@ from colme.protocol.errors import InputError, ProtocolError, RefusedError
 from colme.protocol.handshake import Refusal
 from colme.protocol.identity import REVOKED_KEY, TOKEN_KEY
 from colme.protocol.records import METRIC_ROW
-from colme.results.gain import Gain
+from colme.results.gain import Fleet, Gain
 from colme.system.wording import some_of
 
 log = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ class Run:
         self._began_at = self._ticked_at = now
         self._deadline = now + self.settings.start_timeout if waiting else math.inf
         self._stopping = False
-        self._gain: Gain | None = None
+        self._learnt: tuple[Gain, Fleet | dict[str, Fleet] | None] | None = None
         for member in self.members.values():
             self.mode.resume(member)
         with database.transaction():
@@ -74,10 +74,10 @@ class Run:
     def is_over(self) -> bool:
         return self.state not in ("waiting", "running")
 
-    def gain(self) -> Gain:
-        if self._gain is None:
-            self._gain = fleet_gain(self.database)
-        return self._gain
+    def learnt(self) -> tuple[Gain, Fleet | dict[str, Fleet] | None]:
+        if self._learnt is None:
+            self._learnt = fleet_gain(self.database), read_fleet(self.database)
+        return self._learnt
 
     def wall_seconds(self, now: float) -> float:
         return self._earlier_seconds + now - self._began_at
@@ -204,7 +204,7 @@ class Run:
         with self.database.transaction():
             self.roster.drop_series(member, ids)
             self._reassign(member)
-        self._gain = None
+        self._learnt = None
 
     def drop_node(self, record: NodeRecord) -> None:
         """Forget a node that is not running, with its history."""
@@ -212,7 +212,7 @@ class Run:
             if member := self.members.get(record.name):
                 self.depart(member)
             self.roster.forget(record)
-        self._gain = None
+        self._learnt = None
 
     def tell(self, members: Iterable[Member], but: Member | None = None) -> None:
         for member in members:
@@ -278,7 +278,7 @@ class Run:
             if report.snapshot:
                 self.database.put_snapshot(record.node, report.snapshot)
                 record.clipped = clipped_by(member.agents, report.snapshot)
-                self._gain = None
+                self._learnt = None
             if report.round:
                 record.round = report.round
                 record.messages, record.sent_bytes = report.messages, report.sent_bytes

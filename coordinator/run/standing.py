@@ -5,7 +5,7 @@ from pydantic import Field
 from colme.coordinator.documented import Documented
 from colme.coordinator.store.facts import RunState
 from colme.protocol.health import Health
-from colme.results.gain import Gain
+from colme.results.gain import Fleet, Gain
 from colme.system.wording import percent, some_of
 
 UNLIKE_PEERS = "as agents pool with unlike peers until their samples tell them apart"
@@ -63,6 +63,8 @@ class Status(Documented):
     metrics: dict[str, float | None]
     """The newest row that all responsive nodes have reported."""
     gain: Gain = Gain()
+    fleet: Fleet | dict[str, Fleet] | None = None
+    """By name where there are metrics, and null until the agents have learnt it."""
     clipped: list[Clipped] = Field(default_factory=list)
     """The agents whose messages seem false: up to 100, those with most witnesses first."""
     nodes: list[NodeStatus]

@@ -27,6 +27,7 @@ def status_of(run: Run, now: float) -> Status:
     reported = min((m.record.metrics_through for m in counted if m.record.hosted), default=0)
     reached = min((member.record.round for member in counted), default=0)
     row = metrics_table(run.job, run.database.totals([reported]))
+    gain, fleet = run.learnt()
     return Status(
         state=run.state,
         round=reached if responsive or run.mode.has_last_round else run.roster.furthest_round,
@@ -43,7 +44,8 @@ def status_of(run: Run, now: float) -> Status:
             for name, column in row.items()
             if len(column)
         },
-        gain=run.gain(),
+        gain=gain,
+        fleet=fleet,
         clipped=_clipped(run, present),
         nodes=[_node_status(member, run.roster, now) for member in listed],
     )

@@ -226,6 +226,14 @@ class Database:
         query = "SELECT name, data FROM models WHERE node = ?"
         return dict(self._db.execute(query, (node,))) if self._format > 1 else {}
 
+    def columns_named(self, names: Sequence[str]) -> dict[int, dict[str, bytes]]:
+        """Of each node that has sent any of them."""
+        query = "SELECT * FROM extra_columns WHERE name IN (SELECT value FROM json_each(?))"
+        found: dict[int, dict[str, bytes]] = {}
+        for node, name, data in self._db.execute(query, (json.dumps(names),)):
+            found.setdefault(node, {})[name] = data
+        return found
+
     def score_metrics(self) -> list[str]:
         """The metric of each of `scores`; empty where no series has one."""
         if not self._db.execute("SELECT 1 FROM placements WHERE names LIKE '{%'").fetchone():

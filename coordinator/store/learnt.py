@@ -4,9 +4,10 @@ import numpy as np
 
 from colme.coordinator.store.database import Database
 from colme.estimate.models.stored import Models, record_of
-from colme.protocol.arrays import Array
+from colme.protocol.arrays import FLOAT, Array, Floats, rows_by_value
+from colme.protocol.estimate import cell_of
 from colme.protocol.series import metric_codes
-from colme.results.gain import Gain
+from colme.results.gain import Fleet, Gain
 from colme.results.savings import gain_of
 from colme.settings import Settings
 
@@ -32,6 +33,44 @@ def metric_gains(database: Database) -> dict[str, Gain]:
     return {m: gain_of(scores["saved"][rows], scores["alone"][rows]) for m, rows in rows_of.items()}
 
 
+def read_fleet(database: Database) -> Fleet | dict[str, Fleet] | None:
+    """The median of what the agents have learnt, so that a few which lag or lie do not count."""
+    names, dimensions = (
+        [*map("fleet_{}".format, Fleet.model_fields)],
+        database.facts.settings["dimensions"],
+    )
+    if not (given := database.columns_named(names)):
+        return None
+    metrics, parts = list[str](), [np.zeros((0, len(names), dimensions))]
+    for placement in map(database.placement, given.keys() & database.linked_nodes()):
+        metrics += placement.metrics or [""] * len(placement.agents)
+        parts.append(np.full((len(placement.agents), len(names), dimensions), np.nan))
+        for name, data in given[placement.node].items():
+            parts[-1][:, names.index(name)] = np.frombuffer(data, FLOAT).reshape(len(parts[-1]), -1)
+    figures, codes, fleets = np.concatenate(parts), dict[str, int](), {}
+    rows_of = rows_by_value(metric_codes(metrics, codes))
+    for metric in sorted(set(metrics)):
+        fleet = dict(
+            zip(
+                Fleet.model_fields,
+                map(cell_of, _median(figures[rows_of[codes[metric]]])),
+                strict=True,
+            )
+        )
+        if fleet["mean"] is not None:
+            fleets[metric] = Fleet(**fleet)
+    return (fleets or None) if any(metrics) else fleets.get("")
+
+
+def _median(rows: Floats) -> Floats:
+    """Of what is known. np.nanmedian warns where nothing is."""
+    known, ordered = (~np.isnan(rows)).sum(axis=0), np.sort(rows, axis=0)
+    middle: Floats = np.take_along_axis(
+        ordered, np.stack(((known - 1) // 2, known // 2)), axis=0
+    ).mean(axis=0)
+    return middle
+
+
 def read_models(settings: Settings, database: Database) -> Models | None:
     placements = sorted(
         (p for p in database.placements() if len(p.agents)), key=lambda p: p.agents[0]
@@ -39,25 +78,30 @@ def read_models(settings: Settings, database: Database) -> Models | None:
     if not (settings.has_model and placements):
         return None
     ids = np.sort(np.concatenate([placement.agents for placement in placements]))
-    names, arrays = np.empty(len(ids), object), dict[str, Array]()
-    strangers = []
+    named = {i: s for p in placements for i, s in zip(p.agents.tolist(), p.series, strict=True)}
+    series, arrays = [named[i] for i in ids.tolist()], dict[str, Array]()
+    strangers: dict[str, list[tuple[int, np.void]]] = {each.metric: [] for each in series}
     for placement in placements:
         rows = np.searchsorted(ids, placement.agents)
-        names[rows] = [series.label for series in placement.series]
         snapshot = database.snapshot(placement.node)
         for name, data in database.models(placement.node).items():
             kind = record_of(name, settings, len(data) // len(rows))
             assert kind is not None and snapshot is not None
             if name == "fleet":
-                strangers.append((snapshot.round, np.frombuffer(data, kind)))
+                for fit in np.frombuffer(data, kind):
+                    # With several metrics, one that is not numbered yet could be of any of them.
+                    if whose := named.get(fit["agent"], series[0] if len(strangers) == 1 else None):
+                        strangers[whose.metric].append((snapshot.round, fit))
             elif name != "verdicts":
                 if name not in arrays:
                     arrays[name] = np.full((len(ids), *kind.shape), np.nan, kind.base)
                 if arrays[name].shape[1:] == kind.shape:
                     arrays[name][rows] = np.frombuffer(data, kind)
-    if strangers:
-        # Each agent knows the fleet's model. A node that has gone knows an old one.
-        recent = max(reached for reached, _ in strangers) - settings.live * RECENT_ROUNDS
-        fits = np.concatenate([fit for reached, fit in strangers if reached >= recent])
-        arrays["fleet"] = fits[[np.lexsort((fits["agent"], -fits["witnesses"]))[0]]]
-    return Models(settings, names.tolist(), arrays) if arrays else None
+    if "fits" in arrays:
+        arrays["fleet"] = np.full(len(strangers), np.nan, arrays["fits"].dtype)
+        for place, offered in enumerate(strangers.values()):
+            # Each agent knows the fleet's model. A node that has gone knows an old one.
+            recent = max((r for r, _ in offered), default=0) - settings.live * RECENT_ROUNDS
+            if fits := [fit for reached, fit in offered if reached >= recent]:
+                arrays["fleet"][place] = min(fits, key=lambda f: (-f["witnesses"], f["agent"]))
+    return Models(settings, series, arrays) if arrays else None

@@ -1,12 +1,13 @@
 """The OpenAPI description of the coordinator's routes and the nodes'."""
 
 import functools
+from collections.abc import Mapping, Sequence
 from importlib import metadata
-from typing import Any
+from typing import Any, NamedTuple
 
-from pydantic import BaseModel
-from pydantic.json_schema import models_json_schema
+from pydantic import Field, RootModel, TypeAdapter
 
+from colme.coordinator.documented import Documented
 from colme.coordinator.explain.explanation import Explanation
 from colme.coordinator.run.standing import Status
 from colme.coordinator.store.series import Page, Query
@@ -19,209 +20,182 @@ from colme.protocol.peer import PEER_PATH
 
 Json = dict[str, Any]
 
-REFERENCE = "#/components/schemas/{model}"
-MODELS: tuple[type[BaseModel], ...] = (
-    Status,
-    Explanation,
-    Matches,
-    Overview,
-    Graph,
-    Ending,
-    Page,
-    Estimate,
-    Prediction,
-    Invited,
-    Revoked,
+JSON = "application/json"
+SERVERS: dict[str, Json] = {
+    "coordinator": {"url": "/", "description": "This coordinator"},
+    "node": {
+        "url": "{node}",
+        "description": "A node, at its --listen address",
+        "variables": {"node": {"default": "http://127.0.0.1:7401"}},
+    },
+}
+WEBSOCKET = "A WebSocket, on which both ends prove the token; see docs/protocol.md."
+
+
+class Error(Documented):
+    error: str
+    """The cause and the remedy."""
+
+
+class Health(Documented):
+    status: str
+
+
+class Samples(RootModel[float | list[float] | list[list[float]]]):
+    """One sample or a batch. A flat list is a batch with one coordinate, and else one vector."""
+
+
+class Records(RootModel[Json | list[Json]]):
+    """Records of agent, metric and value, or of the node's own columns.
+
+    For a model they also have `features`, an object, and may have `time`.
+    """
+
+
+# The coordinator imports nothing of a node's, so a test compares this with what a node answers.
+class Receipt(Documented):
+    accepted: int = Field(description="How many samples this request added; 0 for a repeated key.")
+    samples: int = Field(description="How many the agent remembers now.")
+
+
+class Route(NamedTuple):
+    call: str
+    name: str
+    summary: str
+    answer: Any
+    """A type that is sent as JSON, or a media type. A WebSocket has none."""
+    parameters: Mapping[str, str] = {}
+    """Those of the query, and headers, which have capitals. A ! marks one that is required."""
+    body: Any = None
+    others: Mapping[int, str] = {}
+    """Statuses beyond those that all routes have."""
+
+
+EITHER = {"agent!": "The name of an agent, or of a node."}
+AGENT = {"agent": "Its name, or its place from 0; needed if the node hosts several."}
+SERIES = AGENT | {"metric": "On a gateway, what is measured; needed if the agent has several."}
+PAGING = {name: str(field.description) for name, field in Query.model_fields.items()}
+INVITATION = {
+    "name": "The node's name, or any name for a read-only secret.",
+    "read_only": "true for a read-only secret.",
+    "agents": "The most agents that the node may host.",
+}
+SHARED = (
+    Route("get /healthz", "health", "Whether the process answers", Health),
+    Route("get /metrics", "metrics", "Figures for Prometheus", "text/plain"),
 )
-NODE_SERVER = {
-    "url": "{node}",
-    "description": "A node, at its --listen address",
-    "variables": {"node": {"default": "http://127.0.0.1:7401"}},
-}
-COORDINATOR_SERVER = {"url": "/", "description": "This coordinator"}
-
-TEXT, COUNT, NUMBER = {"type": "string"}, {"type": "integer"}, {"type": "number"}
-NUMBERS = {"type": "array", "items": NUMBER}
-
-
-def _record(**fields: tuple[Json, str]) -> Json:
-    properties = {name: kind | {"description": text} for name, (kind, text) in fields.items()}
-    return {"type": "object", "properties": properties, "required": list(fields)}
-
-
-# The coordinator imports nothing of a node's, so a test compares these with what a node answers.
-WRITTEN_SCHEMAS = {
-    "Error": _record(error=(TEXT, "The cause and the remedy.")),
-    "Health": _record(status=(TEXT, "ok")),
-    "Samples": {
-        "description": "One sample or a batch. A flat list is a batch with one coordinate, and "
-        "else one vector.",
-        "anyOf": [NUMBER, NUMBERS, {"type": "array", "items": NUMBERS}],
-    },
-    "Records": {
-        "description": "Records of agent, metric and value, or of the node's own columns. "
-        "For a model they also have `features`, an object, and may have `time`.",
-        "anyOf": [{"type": "object"}, {"type": "array", "items": {"type": "object"}}],
-    },
-    "Receipt": _record(
-        accepted=(COUNT, "How many samples this request added; 0 for a repeated key."),
-        samples=(COUNT, "How many the agent remembers now."),
+COORDINATOR = (
+    Route("get /", "dashboard", "The dashboard, which asks for the token", "text/html"),
+    Route("get /openapi.json", "openapi", "This", JSON),
+    Route("get /api/status", "status", "How the run and its nodes stand", Status),
+    Route("post /api/stop", "stop", "End the run, and keep its results", Status),
+    Route("post /api/evict", "evict", "Take an agent's links away", Status, EITHER),
+    Route("post /api/reset", "reset", "Start a live agent afresh", Status, EITHER),
+    Route("post /api/forget", "forget", "Remove it for good", Status, EITHER),
+    Route("get /api/estimates", "fleet", "A page of the table of all series", Page, PAGING),
+    Route("post /api/invite", "invite", "Make a secret for a node or reader", Invited, INVITATION),
+    Route(
+        "post /api/revoke", "revoke", "Shut a node or reader out", Revoked, {"name!": "Its name."}
     ),
-}
+    Route(
+        "get /api/explain",
+        "explain",
+        "Why an agent estimates what it does",
+        Explanation,
+        {"agent!": "Its name."},
+    ),
+    Route("get /api/agents", "agents", "Find agents", Matches, {"like": "Part of a name."}),
+    Route("get /api/overview", "overview", "For the dashboard: progress and nodes", Overview),
+    Route("get /api/graph", "graph", "For the dashboard: the graph, or a sample of it", Graph),
+    Route(
+        "get /api/ending",
+        "ending",
+        "For the dashboard: wait for the run to end",
+        Ending,
+        others={204: f"Not within {ENDING_POLL_SECONDS:g} s."},
+    ),
+    Route(f"get {CONTROL_PATH}", "control", "A node's line to the coordinator", None),
+)
+NODE = (
+    Route(
+        "post /samples",
+        "samples",
+        "Give a live agent samples",
+        Receipt,
+        SERIES | {"Idempotency-Key": "A request repeated with it counts once."},
+        Samples | Records,
+        {
+            413: "Too many samples for one request.",
+            503: "The node is leaving, or cannot store them.",
+        },
+    ),
+    Route(
+        "post /predict",
+        "predict",
+        "Predict records of features, by a model",
+        Prediction | list[Prediction],
+        SERIES,
+        Records,
+    ),
+    Route(
+        "get /estimate",
+        "estimate",
+        "An agent's estimate",
+        Estimate,
+        SERIES,
+        others={404: "The gateway has no such series."},
+    ),
+    Route("get /estimates", "node_estimates", "All the node's estimates", list[Estimate]),
+    Route(f"get {PEER_PATH}", "peer", "A link from another node", None),
+)
 
 
 @functools.cache
 def description() -> Json:
-    _, generated = models_json_schema(
-        [(model, "serialization") for model in MODELS], ref_template=REFERENCE
+    used = (kind for r in (*SHARED, *COORDINATOR, *NODE) for kind in (r.answer, r.body) if kind)
+    kinds: list[Any] = [Error, *used]
+    schemas, generated = TypeAdapter.json_schemas(
+        [(k, "serialization", TypeAdapter(k)) for k in kinds if not isinstance(k, str)],
+        ref_template="#/components/schemas/{model}",
     )
-    homes = (
-        (_shared_routes(), {"coordinator": COORDINATOR_SERVER, "node": NODE_SERVER}),
-        (_coordinator_routes(), {"coordinator": COORDINATOR_SERVER}),
-        (_node_routes(), {"node": NODE_SERVER}),
-    )
+    contents: dict[object, Json] = {kind: {kind: {}} for kind in kinds if isinstance(kind, str)}
+    contents |= {kind: {JSON: {"schema": schema}} for (kind, _), schema in schemas.items()}
+    paths: dict[str, Json] = {}
+    for routes, tags in ((SHARED, [*SERVERS]), (COORDINATOR, ["coordinator"]), (NODE, ["node"])):
+        for route in routes:
+            method, path = route.call.split()
+            item = paths.setdefault(path, {"servers": [SERVERS[tag] for tag in tags]})
+            item[method] = _operation(route, contents, tags)
+    about = "The routes of a coordinator and of its nodes. A run with no token needs none."
     return {
         "openapi": "3.1.0",
-        "info": {
-            "title": "colme",
-            "version": metadata.version("colme"),
-            "description": "The routes of a coordinator and of its nodes. A run with no token "
-            "needs none.",
-        },
+        "info": {"title": "colme", "version": metadata.version("colme"), "description": about},
         "security": [{"token": []}],
-        "paths": {
-            path: {method: operation | {"tags": list(servers)}, "servers": list(servers.values())}
-            for routes, servers in homes
-            for (method, path), operation in routes.items()
-        },
+        "paths": paths,
         "components": {
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
-            "schemas": generated["$defs"] | WRITTEN_SCHEMAS,
+            "schemas": generated["$defs"],
         },
     }
 
 
-def _shared_routes() -> dict[tuple[str, str], Json]:
-    health = {"200": {"description": "It does.", "content": _json("Health")}}
-    return {
-        ("get", "/healthz"): _unguarded("health", "Whether the process answers", health),
-        ("get", "/metrics"): _operation("metrics", "Figures for Prometheus", {"text/plain": {}}),
-    }
-
-
-def _coordinator_routes() -> dict[tuple[str, str], Json]:
-    status = _json("Status")
-    agent = _parameter("agent", "The agent's name.", required=True)
-    either = _parameter("agent", "The name of an agent, or of a node.", required=True)
-    paging = [_parameter(name, str(one.description)) for name, one in Query.model_fields.items()]
-    like = _parameter("like", "Part of a name, or a misspelt one.")
-    home = _operation("dashboard", "The dashboard", {"text/html": {}})
-    home["responses"]["401"] = {
-        "description": "The same page, which holds nothing of the run and asks for the token.",
-        "content": {"text/html": {}},
-    }
-    ending = _operation("ending", "For the dashboard: wait for the run to end", _json("Ending"))
-    ending["responses"]["204"] = {"description": f"Not within {ENDING_POLL_SECONDS:g} s."}
-    return {
-        ("get", "/"): home,
-        ("get", "/openapi.json"): _operation("openapi", "This", {"application/json": {}}),
-        ("get", "/api/status"): _operation("status", "How the run and its nodes stand", status),
-        ("post", "/api/stop"): _operation("stop", "End the run, and keep its results", status),
-        ("post", "/api/evict"): _operation("evict", "Take an agent's links away", status, either),
-        ("post", "/api/reset"): _operation("reset", "Start a live agent afresh", status, either),
-        ("post", "/api/forget"): _operation("forget", "Remove it for good", status, either),
-        ("get", "/api/estimates"): _operation(
-            "fleet", "A page of the table of all series", _json("Page"), *paging
-        ),
-        ("get", "/plotly.js"): _operation(
-            "plotly", "For the dashboard: its chart library", {"text/javascript": {}}
-        ),
-        ("post", "/api/invite"): _operation(
-            "invite",
-            "Make a secret for one node, or for watching",
-            _json("Invited"),
-            _parameter("name", "The node's name, or any name for a read-only secret."),
-            _parameter("read_only", "true for a read-only secret."),
-            _parameter("agents", "The most agents that the node may host."),
-        ),
-        ("post", "/api/revoke"): _operation(
-            "revoke",
-            "Shut a node or a read-only secret out",
-            _json("Revoked"),
-            _parameter("name", "Its name.", required=True),
-        ),
-        ("get", "/api/explain"): _operation(
-            "explain", "An agent's partners, cut links and history", _json("Explanation"), agent
-        ),
-        ("get", "/api/agents"): _operation("agents", "Find agents", _json("Matches"), like),
-        ("get", "/api/overview"): _operation(
-            "overview", "For the dashboard: progress, curves and nodes", _json("Overview")
-        ),
-        ("get", "/api/graph"): _operation(
-            "graph", "For the dashboard: the graph, or a sample of it", _json("Graph")
-        ),
-        ("get", "/api/ending"): ending,
-        ("get", CONTROL_PATH): _channel("control", "A node's line to the coordinator"),
-    }
-
-
-def _node_routes() -> dict[tuple[str, str], Json]:
-    agent = _parameter("agent", "Its name, or its place from 0; needed if the node hosts several.")
-    metric = _parameter(
-        "metric", "On a gateway, what is measured; needed if the agent has several."
-    )
-    key = _parameter("Idempotency-Key", "A request repeated with it counts once.", place="header")
-    samples = _operation(
-        "samples", "Give a live agent samples", _json("Receipt"), agent, metric, key
-    )
-    forms = [{"$ref": REFERENCE.format(model=model)} for model in ("Samples", "Records")]
-    content = {"application/json": {"schema": {"anyOf": forms}}}
-    samples["requestBody"] = {"required": True, "content": content}
-    samples["responses"]["413"] = _error("Too many samples for one request.")
-    samples["responses"]["503"] = _error("The node is leaving, or cannot store them.")
-    estimate = _operation("estimate", "An agent's estimate", _json("Estimate"), agent, metric)
-    estimate["responses"]["404"] = _error("The gateway has no such series.")
-    listed = {"type": "array", "items": {"$ref": REFERENCE.format(model="Estimate")}}
-    everyone = {"application/json": {"schema": listed}}
-    one = {"$ref": REFERENCE.format(model="Prediction")}
-    answers = {"application/json": {"schema": {"anyOf": [one, {"type": "array", "items": one}]}}}
-    predict = _operation("predict", "Predict records of features, by a model", answers, agent)
-    predict["requestBody"] = {"required": True, "content": _json("Records")}
-    return {
-        ("post", "/samples"): samples,
-        ("post", "/predict"): predict,
-        ("get", "/estimate"): estimate,
-        ("get", "/estimates"): _operation("node_estimates", "All the node's estimates", everyone),
-        ("get", PEER_PATH): _channel("peer", "A link from another node"),
-    }
-
-
-def _operation(name: str, summary: str, content: Json, *parameters: Json) -> Json:
-    responses = {
-        "200": {"description": "Done.", "content": content},
-        "401": _error("The token is wrong or missing."),
-        "default": _error("Bad input (400), or another failure."),
-    }
-    operation = {"operationId": name, "summary": summary, "responses": responses}
-    return operation | {"parameters": list(parameters)}
-
-
-def _unguarded(name: str, summary: str, responses: Json) -> Json:
-    return {"operationId": name, "summary": summary, "responses": responses, "security": []}
-
-
-def _channel(name: str, summary: str) -> Json:
-    text = "A WebSocket, on which both ends prove the token; see docs/protocol.md."
-    return _unguarded(name, summary, {"101": {"description": text}})
-
-
-def _parameter(name: str, text: str, *, place: str = "query", required: bool = False) -> Json:
-    return {"name": name, "in": place, "required": required, "description": text, "schema": TEXT}
-
-
-def _json(schema: str) -> Json:
-    return {"application/json": {"schema": {"$ref": REFERENCE.format(model=schema)}}}
-
-
-def _error(text: str) -> Json:
-    return {"description": text, "content": _json("Error")}
+def _operation(route: Route, contents: Mapping[object, Json], tags: Sequence[str]) -> Json:
+    operation: Json = {"operationId": route.name, "summary": route.summary, "tags": tags}
+    if route.answer in (None, Health):
+        operation["security"] = []
+    if route.answer is None:
+        return operation | {"responses": {"101": {"description": WEBSOCKET}}}
+    errors = {401: "The token is wrong or missing.", "default": "Bad input, or another failure."}
+    responses = {"200": {"description": "Done.", "content": contents[route.answer]}}
+    for status, text in (*route.others.items(), *errors.items()):
+        # The dashboard is its own page for a wrong token.
+        content = contents[route.answer if route.answer == "text/html" else Error]
+        responses[str(status)] = {"description": text, "content": {} if status == 204 else content}
+    if route.body:
+        operation["requestBody"] = {"required": True, "content": contents[route.body]}
+    parameters = [
+        {"name": name.rstrip("!"), "in": "query" if name.islower() else "header"}
+        | {"required": name.endswith("!"), "description": text, "schema": {"type": "string"}}
+        for name, text in route.parameters.items()
+    ]
+    return operation | {"responses": responses, "parameters": parameters}

@@ -12,7 +12,7 @@ from colme.coordinator.run.run import Run
 from colme.coordinator.run.status import status_of
 from colme.coordinator.store.series import Query
 from colme.coordinator.web.answers import answer_with
-from colme.coordinator.web.dashboard.page import chart_library, page
+from colme.coordinator.web.dashboard.page import page
 from colme.coordinator.web.dashboard.views import Views
 from colme.coordinator.web.openapi import description
 from colme.coordinator.web.prometheus import figures_of, series_figures
@@ -81,9 +81,6 @@ def _add_dashboard(server: Server, views: Views) -> None:
     async def home(request: web.Request) -> web.Response:
         return page()
 
-    async def plotly(request: web.Request) -> web.Response:
-        return chart_library()
-
     async def overview(request: web.Request) -> web.Response:
         return answer_with(await views.overview())
 
@@ -102,12 +99,11 @@ def _add_dashboard(server: Server, views: Views) -> None:
 
     server.login_page = lambda request: page(401) if request.path == "/" else None
     server.watchable |= {"/", "/api/overview", "/api/graph", "/api/agents", "/api/explain"}
-    server.watchable |= {"/api/ending", "/plotly.js"}
+    server.watchable |= {"/api/ending"}
     server.app.on_shutdown.append(lambda app: views.close())
     server.app.add_routes(
         [
             web.get("/", home),
-            web.get("/plotly.js", plotly),
             web.get("/api/overview", overview),
             web.get("/api/graph", graph),
             web.get("/api/agents", agents),

@@ -19,7 +19,7 @@ from colme.deploy.source import files_under, package_files
 from colme.protocol.errors import ColmeError
 
 LAUNCHER_ONLY = frozenset(
-    {"asyncssh", "cryptography", "matplotlib", "networkx", "plotly"}
+    {"asyncssh", "cryptography", "matplotlib", "networkx", "xstatic-d3"}
     | {"openpyxl", "pyarrow", "python-calamine", "python-dateutil"}
     | {"opendp"}  # Very large, and an experiment's noise comes from its seed.
 )

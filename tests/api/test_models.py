@@ -129,3 +129,28 @@ def test_a_category_is_known_with_or_without_a_decimal_point(results, tmp_path):
     (tmp_path / "new.csv").write_text("agent,time,area,kids\n" + rows)
     one, same, other = colme.predict(results, tmp_path / "new.csv")["prediction"]
     assert one == same != other
+
+
+@pytest.mark.parametrize("model", ["linear", "line"])
+def test_each_metric_has_its_own_models_for_strangers_too(tmp_path, model, monkeypatch):
+    monkeypatch.setattr("colme.estimate.registry._registered", {})
+    colme.register_learner("line")(Line)
+    parts = {"up": linear_rows([[2]] * 12, 30, 0.05), "down": linear_rows([[-3]] * 11, 30, 0.05)}
+    table = pandas.concat(frame_of(rows).assign(what=name) for name, rows in parts.items())
+    settings = {"features": "x0", "model": model, "metric_column": "what", "settle": 20}
+    colme.simulate(data=table, out=tmp_path, no_report=True, **settings)
+    asked = pandas.DataFrame({"agent": ["a0", "a0", "new", "a11"], "what": [*parts] * 2, "x0": 1})
+    found = colme.predict(tmp_path, asked)
+    assert found["prediction"] == pytest.approx([2, -3, 2, -3], abs=0.3)
+    assert np.isnan(found["prediction_local"]).tolist() == [False, False, True, True]
+    with pytest.raises(colme.InputError, match="no metric 'flat'; choose among"):
+        colme.predict(tmp_path, asked.assign(what="flat"))
+    if model == "line":
+        assert colme.learner_of(tmp_path, "a1", "down").slopes == pytest.approx([-3], abs=0.15)
+    else:
+        slopes = pandas.read_csv(tmp_path / "coefficients.csv").query("term == 'x0'")
+        assert list(slopes)[:3] == ["agent", "metric", "term"]
+        assert slopes.groupby("metric")["estimate"].mean().round().to_dict() == {
+            "up": 2,
+            "down": -3,
+        }

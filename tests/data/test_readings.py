@@ -126,5 +126,3 @@ def test_each_metric_learns_its_own_model():
     result = colme.simulate(data=frame, metric_column="what", features="x")
     asked = pd.DataFrame({"agent": "b", "what": ["up", "down"], "x": 1})
     assert colme.predict(result, asked)["prediction"] == pytest.approx([2, -3], abs=0.1)
-    with pytest.raises(InputError, match="no model for 'z/up'"):
-        colme.predict(result, asked.assign(agent="z"))

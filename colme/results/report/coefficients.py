@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from colme.estimate.models.stored import Models
-from colme.protocol.arrays import Floats
+from colme.protocol.arrays import Floats, Ints
 from colme.results.markup import Markup, image, table, tag
-from colme.results.report.style import GREY, PALETTE, render
+from colme.results.report.style import GREY, MOST_METRICS, PALETTE, render
 from colme.results.result import Result
 from colme.settings.models import UNITS
 from colme.system.wording import rounded
@@ -21,9 +21,14 @@ NAME_CHARS = 26
 
 
 def model_sections(result: Result) -> Iterator[Markup]:
-    if not (result.models and (columns := result.coefficients)):
-        return
-    terms = result.models.terms
+    if result.models and "fits" in result.models.arrays:
+        for metric, rows in [*result.models.rows_of.items()][:MOST_METRICS]:
+            samples, level = result.estimates["samples"][rows], result.summary["settings"]["level"]
+            yield from _sections(result.models.of(metric), samples, level, metric and f": {metric}")
+
+
+def _sections(models: Models, samples: Ints, level: float, subject: str) -> Iterator[Markup]:
+    terms, columns = models.terms, models.coefficients(level)
     pooled, local = (columns[name].reshape(-1, len(terms)) for name in ("estimate", "local"))
     if not len(known := np.flatnonzero(np.isfinite(pooled + local).all(axis=1))):
         return
@@ -42,24 +47,22 @@ def model_sections(result: Result) -> Iterator[Markup]:
     ]
     yield tag(
         "section",
-        tag("h2", "Coefficients"),
+        tag("h2", f"Coefficients{subject}"),
         _picture(_spreads(terms, pooled, local), "Each coefficient across the fleet"),
         tag("p", note, class_="note"),
         table(("term", "median", "nine in ten, pooled", "nine in ten, alone"), rows),
     )
-    by_count = known[np.argsort(result.estimates["samples"][known], kind="stable")]
+    by_count = known[np.argsort(samples[known], kind="stable")]
     chosen = by_count[np.linspace(0, len(known) - 1, min(len(known), CURVES)).round().astype(int)]
-    for cycle, period in zip(
-        result.models.settings.cycle, result.models.design.periods, strict=True
-    ):
+    for cycle, period in zip(models.settings.cycle, models.design.periods, strict=True):
         note = (
             "Each agent is named with its number of rows, and any features are held at the fleet's "
             "mean. Times with a zone, and times of arrival, are in UTC."
         )
-        figure = _cycles(result, result.models, chosen.tolist(), period)
+        figure = _cycles(models, samples, chosen.tolist(), period)
         yield tag(
             "section",
-            tag("h2", f"The cycle of {cycle}"),
+            tag("h2", f"The cycle of {cycle}{subject}"),
             _picture(figure, f"Some agents' cycles of {cycle}, alone and pooled"),
             tag("p", note, class_="note"),
         )
@@ -98,7 +101,7 @@ def _spreads(terms: list[str], pooled: Floats, local: Floats) -> Figure:
     return figure
 
 
-def _cycles(result: Result, models: Models, agents: list[int], period: float) -> Figure:
+def _cycles(models: Models, samples: Ints, agents: list[int], period: float) -> Figure:
     design, figure = models.design, _grid(len(agents), 2.0)
     unit = next((u for u in ("d", "h", "min") if period > 2 * UNITS[u]), "s")
     # Unix time starts on a Thursday, and a week on Monday.
@@ -115,7 +118,7 @@ def _cycles(result: Result, models: Models, agents: list[int], period: float) ->
         x = (rows[:, -1] - start) / UNITS[unit]
         axes.plot(x, curves["prediction_local"], color=GREY, linestyle="--", label="alone")
         axes.plot(x, curves["prediction"], color=PALETTE[0], label="pooled")
-        name, count = models.agents[agent][:NAME_CHARS], result.estimates["samples"][agent]
+        name, count = models.series[agent].agent[:NAME_CHARS], samples[agent]
         axes.set_title(f"{name} ({count:,})", fontsize=10)
         axes.set_xlabel("days from Monday" if start else f"{unit} into the cycle")
         axes.set_xticks(np.linspace(0, x[-1], 8 if start else 5).round(2))

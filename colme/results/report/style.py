@@ -19,6 +19,8 @@ FAINT = "#e4e8ec"
 # Okabe and Ito's, which colour-blind readers can tell apart, with their yellow made darker.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8a7b00", "#000000")
 DOTS_PER_INCH = 160
+# Each metric has pictures of its own, which are slow to draw.
+MOST_METRICS = 4
 
 STYLE: dict[Any, Any] = {
     "font.size": 10,

@@ -19,6 +19,7 @@ from colme.coordinator.store.snapshot import RunSnapshot, read_snapshot
 from colme.coordinator.store.tables import metrics_table
 from colme.coordinator.store.thinning import RECENT_TOTALS
 from colme.coordinator.web.dashboard.graph import Graph, graph_of
+from colme.results.gain import fleet_in_words
 from colme.system.retention import tiers
 from colme.system.running import wait_for_event
 
@@ -49,7 +50,8 @@ class Overview(Documented):
     node_counts: dict[str, int]
     """Of all nodes, by state."""
     sent_bytes: int
-    gain_in_words: str | None
+    in_words: list[str]
+    """The fleet's mean, and what pooling has saved."""
     curves: dict[str, list[float | None]]
     """The columns of metrics.csv, at evenly spaced rounds."""
     last_series: Page | None = None
@@ -76,7 +78,10 @@ def overview_of(run: Run, now: float) -> Overview:
         status=status,
         node_counts=Counter(node.condition for node in nodes),
         sent_bytes=sum(node.bytes for node in nodes),
-        gain_in_words=status.gain.in_words(),
+        in_words=[
+            *fleet_in_words(status.fleet, run.settings.level),
+            *filter(None, [status.gain.in_words()]),
+        ],
         curves={name: vector(column) for name, column in curves.items()},
     )
 

@@ -72,6 +72,13 @@ def test_each_kind_of_column_reaches_each_output_in_its_type(tmp_path):
     assert "stopped coming" in said and "last_time 1970-01-02T00:00:00Z" in said
 
 
+def test_the_fleet_is_the_median_of_what_agents_have_learnt(tmp_path):
+    assert report(None).summary["fleet"] is None
+    given = {"fleet_mean": [[1, 10], [3, np.nan]], "fleet_spread": [[1, 1], [2, 2]]}
+    fleet = report(tmp_path, **given).summary["fleet"]
+    assert fleet == {"mean": [2, 10], "low": None, "high": None, "spread": [1.5, 1.5]}
+
+
 def test_a_column_of_the_wrong_length_is_refused():
     with pytest.raises(ProtocolError, match="wrong shape"):
         report(None, trust=[1, 2, 3])

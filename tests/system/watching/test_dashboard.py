@@ -45,15 +45,14 @@ async def test_from_waiting_to_the_end(page, tmp_path):
         await expect(page.locator("#state")).to_have_text("running")
         await expect(page.locator("#graph-caption")).to_contain_text("2 groups, of 4 and 4")
         await expect(page.locator("#graph-legend")).to_have_text("livecut")
-        await page.locator("#error-chart").scroll_into_view_if_needed()
-        await expect(page.locator("#error-chart .js-line")).to_have_count(2)
+        await expect(page.locator("#error-chart .line")).to_have_count(2)
         await expect(page.locator("#nodes tbody tr")).to_contain_text(["B/s", "B/s"])
 
         await page.fill("#query", "A3")
         await page.locator("#matches").get_by_role("button", name="a3").click()
         await expect(page.locator("#agent-summary")).to_contain_text("pools with 3 neighbours")
         await expect(page.locator("#agent-events tbody tr")).to_have_count(4)
-        await expect(page.locator("#agent-history .js-line")).to_have_count(2)
+        await expect(page.locator("#agent-history .line")).to_have_count(2)
 
         run.coordinator.stop()
         result = await run.result

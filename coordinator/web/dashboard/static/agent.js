@@ -81,6 +81,7 @@ function showAgent() {
       { label: "estimate", tone: "together", values: history.map(estimate) },
       { label: "own mean", tone: "alone", values: history.map(own) },
     ],
+    subject: inspected.name,
     marks: events.map((event) => event.round),
     format,
     height: 170,

@@ -1,25 +1,8 @@
-// Line charts over rounds, drawn by plotly.js. The legend reads the newest values.
+// Line charts over rounds, drawn with d3. The legend reads the newest values, or those pointed at.
 
-const LIBRARY_MS = 120_000;
-
-let download = null;
-let library = null;
-
-/** Fetched like any data, with the token. The page's policy runs it only if its hash is right. */
-function fetchLibrary() {
-  download ??= send("plotly.js", {}, LIBRARY_MS)
-    .then((response) => response.text())
-    .catch(() => (download = null));
-  return download;
-}
-
-async function loadLibrary() {
-  const source = await fetchLibrary();
-  if (!source) return (library = null);
-  const policy = globalThis.trustedTypes?.createPolicy("library", { createScript: () => source });
-  document.head.append(element("script", { text: policy?.createScript("") ?? source }));
-  return Plotly;
-}
+const AXES = { top: 8, right: 24, bottom: 20, left: 60 };
+const TICK_PIXELS = 90;
+const MARK_PIXELS = 9;
 
 /** `spec` has title, rounds, series of {label, tone, values}, and format; the rest is optional. */
 function drawChart(figure, spec) {
@@ -28,80 +11,82 @@ function drawChart(figure, spec) {
   if (figure.hidden) return;
   if (!figure.firstChild) figure.append(element("figcaption", {}), element("div", { role: "img" }));
   const [caption, plot] = figure.children;
-  const keys = series.map(({ tone, label, values }) =>
-    key(tone, `${label} ${values.at(-1) === null ? "?" : format(values.at(-1))}`),
-  );
-  fill(caption, title, element("span", { className: "legend" }, ...keys));
-  Object.assign(plot, { ariaLabel: title, spec });
-  plot.style.height = `${spec.height ?? 132}px`;
-  // The coordinator may be gone by the time that the chart is scrolled to.
-  fetchLibrary();
-  chartsInSight.unobserve(plot);
-  chartsInSight.observe(plot);
+  fill(caption, title, element("span", { className: "legend" }));
+  // A reader's zoom lasts while new rounds arrive, but not from one agent to the next.
+  const zoom = plot.spec?.subject === spec.subject ? plot.zoom : null;
+  Object.assign(plot, { ariaLabel: title, spec, zoom });
+  if (!plot.isDragged) paintChart(plot);
 }
 
-// The library takes a second to load, so the table does not wait for charts that are off screen.
-const chartsInSight = new IntersectionObserver(async (entries) => {
-  for (const { target, isIntersecting } of entries) {
-    if (!isIntersecting) continue;
-    library ??= loadLibrary();
-    (await library)?.react(target, plotOf(target));
-  }
-});
+function paintChart(plot) {
+  const { rounds, series, format, lastRound, marks = [], height = 132 } = plot.spec;
+  const { log = false, fromZero = false, isCount = false } = plot.spec;
+  const isDrawn = (value) => value !== null && (!log || value > 0);
+  const [width, bottom] = [plot.clientWidth, height - AXES.bottom];
+  const x = d3.scale.linear().range([AXES.left, width - AXES.right]);
+  const [first, last] = x.domain(plot.zoom ?? [0, lastRound ?? rounds.at(-1)]).domain();
+  const isInSight = (_, place) => rounds[place] >= first && rounds[place] <= last;
+  const seen = series.flatMap((one) => one.values.filter(isInSight)).filter(isDrawn);
+  const values = seen.length ? seen : series.flatMap((one) => one.values.filter(isDrawn));
+  const [low, high] = d3.extent(fromZero ? [0, ...values] : values);
+  const room = high > low ? 0 : Math.abs(high) / 10 || 1;
+  const y = (log ? d3.scale.log() : d3.scale.linear())
+    .domain([fromZero ? 0 : low - room, high + room])
+    .range([bottom, AXES.top])
+    .nice(4);
 
-function plotOf(plot) {
-  const { rounds, series, format, lastRound, marks = [], ticks = {} } = plot.spec;
-  const { log = false, fromZero = false } = plot.spec;
-  const theme = getComputedStyle(plot);
-  const ink = (name) => theme.getPropertyValue(`--${name}`);
-  const lines = {
-    together: { color: ink("accent") },
-    alone: { color: ink("alone"), dash: "dot" },
-    wrong: { color: ink("bad") },
+  plot.replaceChildren();
+  const svg = d3.select(plot).append("svg").attr({ width, height });
+  const powers = log && y.ticks().filter((tick) => tick.toExponential(3).startsWith("1.000"));
+  const levels = powers
+    ? powers.filter((_, place) => place % Math.ceil(powers.length / 5) === 0)
+    : y.ticks(4).filter((tick) => !isCount || Number.isInteger(tick));
+  const across = x.ticks(Math.max(2, width / TICK_PIXELS)).filter(Number.isInteger);
+  const named = (round, place) => `${place ? "" : "round "}${whole(round)}`;
+  const up = d3.svg.axis().scale(y).orient("left").tickValues(levels).tickFormat(format);
+  up.tickSize(AXES.left + AXES.right - width).tickPadding(6);
+  svg.append("g").attr("transform", `translate(${AXES.left})`).call(up);
+  const along = d3.svg.axis().scale(x).tickValues(across).tickFormat(named).tickSize(4);
+  svg.append("g").attr("transform", `translate(0, ${bottom})`).call(along);
+
+  // An inner svg clips what a zoom pushes past the sides.
+  const box = { x: AXES.left - 3, width: Math.max(width - AXES.left - AXES.right + 6, 1) };
+  const inside = svg
+    .append("svg")
+    .attr({ ...box, height, viewBox: `${box.x} 0 ${box.width} ${height}` });
+  const line = d3.svg.line().x((_, place) => x(rounds[place]));
+  line.y(y).defined(isDrawn);
+  for (const { tone, values } of series.toReversed())
+    inside.append("path").attr({ class: `line ${tone}`, d: line(values) });
+  const strokes = marks.map((round) => `M${x(round)},${bottom}v${-MARK_PIXELS}`).join("");
+  inside.append("path").attr({ class: "mark wrong", d: strokes });
+
+  const pointer = inside.append("path").attr("class", "pointer");
+  const read = () => {
+    const wanted = plot.pointed ? x.invert(plot.pointed) : rounds.at(-1);
+    const gaps = rounds.map((round) => Math.abs(round - wanted));
+    const place = gaps.indexOf(Math.min(...gaps));
+    const keys = series.map(({ tone, label, values }) =>
+      key(tone, `${label} ${values[place] === null ? "?" : format(values[place])}`),
+    );
+    const when = plot.pointed ? [element("span", {}, `round ${whole(rounds[place])}`)] : [];
+    fill(plot.previousSibling.lastChild, ...when, ...keys);
+    pointer.attr("d", plot.pointed ? `M${x(rounds[place])},${AXES.top}V${bottom}` : null);
   };
-  const axis = { gridcolor: ink("rule"), zeroline: false, automargin: true, ticklabelstandoff: 5 };
-  const data = series.toReversed().map(({ label, tone, values }) => ({
-    x: rounds,
-    y: values,
-    text: values.map((value) => (value === null ? "" : `${label} ${format(value)}`)),
-    hovertemplate: "%{text}<extra></extra>",
-    mode: rounds.length > 1 ? "lines" : "markers",
-    line: lines[tone],
-  }));
-  const layout = {
-    width: plot.clientWidth,
-    height: plot.clientHeight,
-    margin: { t: 8, r: 16, b: 22, l: 52 },
-    font: { color: ink("muted"), family: theme.fontFamily, size: 11 },
-    paper_bgcolor: ink("card"),
-    plot_bgcolor: ink("card"),
-    showlegend: false,
-    hovermode: "x unified",
-    // Keeps the reader's zoom while new rounds arrive.
-    uirevision: inspected.name ?? true,
-    xaxis: {
-      ...axis,
-      showgrid: false,
-      range: [0, lastRound ?? rounds.at(-1)],
-      tickformat: ",~f",
-      tickprefix: "round ",
-      showtickprefix: "first",
-    },
-    yaxis: {
-      ...axis,
-      type: log ? "log" : "linear",
-      rangemode: fromZero ? "tozero" : "normal",
-      exponentformat: "e",
-      fixedrange: true,
-      nticks: 5,
-      ...ticks,
-    },
-    shapes: marks.map((round) => ({
-      ...{ type: "line", x0: round, x1: round, yref: "paper", y0: 0, y1: 0.08 },
-      line: lines.wrong,
-    })),
-  };
-  return { data, layout, config: { displayModeBar: false, showTips: false } };
+  const point = (pixel) => read((plot.pointed = pixel));
+  plot.onpointermove = (event) => point(event.clientX - plot.getBoundingClientRect().left);
+  plot.onpointerleave = () => point(null);
+  read();
+
+  // A drag zooms in, and a click zooms out.
+  const brush = d3.svg.brush().x(x);
+  brush.on("brushstart", () => (plot.isDragged = true));
+  brush.on("brushend", () => {
+    const [from, to] = brush.extent();
+    const isWide = to - from > Math.max((last - first) / 100, 1);
+    paintChart(Object.assign(plot, { isDragged: false, zoom: isWide ? [from, to] : null }));
+  });
+  svg.append("g").attr("class", "brush").call(brush).selectAll("rect").attr("height", bottom);
 }
 
 function drawCurves({ curves, status, epsilon, truth_is_file_mean }) {
@@ -115,9 +100,9 @@ function drawCurves({ curves, status, epsilon, truth_is_file_mean }) {
     series: [{ label, tone: "together", values }],
     format: whole,
     fromZero: true,
-    ticks: Math.max(...values) < 5 ? { dtick: 1 } : { tickformat: ",d" },
+    isCount: true,
   });
-  const shares = { ...common, format: percent, fromZero: true, ticks: { tickformat: "~%" } };
+  const shares = { ...common, format: percent, fromZero: true };
 
   drawChart($("wrong-chart"), {
     ...shares,

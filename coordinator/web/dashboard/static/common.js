@@ -15,18 +15,13 @@ class Refusal extends Error {
   }
 }
 
-async function send(route, query, timeout) {
+async function ask(route, query = {}, timeout = REQUEST_MS) {
   const token = sessionStorage.getItem(TOKEN_KEY);
-  const response = await fetch(`${route}?${new URLSearchParams(query)}`, {
+  const response = await fetch(`api/${route}?${new URLSearchParams(query)}`, {
     headers: token ? { Authorization: `Bearer ${token}` } : {},
     signal: AbortSignal.timeout(timeout),
   });
   if (!response.ok) throw new Refusal(response.status, (await response.json()).error);
-  return response;
-}
-
-async function ask(route, query = {}, timeout = REQUEST_MS) {
-  const response = await send(`api/${route}`, query, timeout);
   return response.status === 204 ? null : response.json();
 }
 

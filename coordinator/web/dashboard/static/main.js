@@ -54,6 +54,11 @@ function showFigures({ status, wall_seconds, sent_bytes }) {
           (value) => `${number(value, 3)}×`,
           "that of going alone",
         ];
+  // With metrics or vectors there are several means, which the words below the tiles give.
+  const { mean, low: least, high: most } = status.fleet ?? {};
+  const digits = digitsFor([least, most]) - 1;
+  const fleet = (value) => number(value, digits);
+  const interval = [least, most].every(Number.isFinite) ? `${fleet(least)} to ${fleet(most)}` : "";
   const figures = [
     ["Round", status.round, whole, outOf(status.rounds)],
     [
@@ -64,6 +69,7 @@ function showFigures({ status, wall_seconds, sent_bytes }) {
     ],
     ["Wrong estimates", wrong_estimates, percent, `${percent(wrong_estimates_local ?? 0)} alone`],
     ["Squared error", mse, (value) => number(value, 2), `${number(mse_local ?? 0, 2)} alone`],
+    ["Fleet's mean", mean, fleet, interval],
     gain,
     ["Live links", live_links, whole, ""],
     ["Sent", sent_bytes, bytes, ""],
@@ -95,7 +101,7 @@ function showOverview(overview) {
   if (status.state === "running" && status.detail) $("notice").className = "notice waiting";
   fill($("subject"), status.live ? `${status.algorithm}, live` : status.algorithm);
   showFigures(overview);
-  fill($("gain"), overview.gain_in_words ?? "");
+  fill($("gain"), overview.in_words.join(" "));
   drawCurves(overview);
   showNodes(overview);
 }
