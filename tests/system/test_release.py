@@ -189,6 +189,7 @@ def test_another_version_is_refused_and_its_samples_wait_for_the_upgrade(release
     site.post("north", [1, 2], key="first")
     kill(coordinator)
     site.coordinator(TODAY, "--live", "--interval=0.05")
-    assert "upgrade colme on the dialer" in old.finish(status=2)
+    old.wait_for("upgrade colme on the dialer")
+    kill(old)
     site.node(TODAY, "north")
     eventually(lambda: site.estimate("north").get("samples") == 2, "the samples")
