@@ -20,8 +20,6 @@ WARMUP = 20
 MAX_CORRELATION = 0.95
 DISCOUNT_PACE = 0.01
 BASE_THRESHOLD = 8.0
-# A batch is read in pieces, so that an alarm wastes little work on the samples after it.
-PIECE = 512
 
 # One sum for each direction and size of change: a slope suits a change of about 1.4 slopes, in σ.
 SLOPES = np.array([-0.35, -0.1, 0.1, 0.35])
@@ -59,17 +57,17 @@ class DriftDetector:
 
     def first_alarm(self, agent: int, samples: Floats) -> int | None:
         """Observe one agent's samples until one raises the alarm; it must then be forgotten."""
-        state, dimensions = self.state, samples.shape[1]
-        for start in range(0, len(samples), PIECE):
-            piece, alarms = samples[start : start + PIECE], []
-            counts = state["count"][agent, 0] + np.arange(1, len(piece) + 1)
-            thresholds = (BASE_THRESHOLD + np.log(counts * dimensions)).tolist()
-            for coordinate, values in enumerate(piece.T.tolist()):
-                alarms.append(_follow(state, (agent, coordinate), values, thresholds))
-            if min(alarms) < len(piece):
-                return start + min(alarms)
-            state["count"][agent] += len(piece)
-        return None
+        counts = self.taken(agent) + np.arange(1, len(samples) + 1)
+        thresholds = (BASE_THRESHOLD + np.log(counts * samples.shape[1])).tolist()
+        alarm = min(
+            _follow(self.state, (agent, coordinate), values, thresholds)
+            for coordinate, values in enumerate(samples.T.tolist())
+        )
+        self.state["count"][agent] += len(samples)
+        return alarm if alarm < len(samples) else None
+
+    def taken(self, agent: int) -> float:
+        return float(self.state["count"][agent, 0])
 
     def forget(self, agents: Bools) -> None:
         for values in self.state.values():

@@ -10,9 +10,13 @@ from colme.estimate.screening.rule import ValidRange
 from colme.estimate.screening.screen import Decision, Held, Restart, Screen
 from colme.estimate.stage import Arrays, Stage, restore_arrays
 from colme.estimate.statistic import Moments
+from colme.estimate.steps import StepDetector
 from colme.protocol.arrays import Array, Bools, Ints
 from colme.protocol.readings import Readings
 from colme.settings import Settings
+
+# A batch is watched in pieces, so that an alarm wastes little work on the samples after it.
+PIECE = 1024
 
 
 def chosen(rows: Ints | int, hosted: int) -> Bools:
@@ -90,9 +94,8 @@ class Drift(Stage):
 
     name = "drift"
 
-    def __init__(self, settings: Settings, hosted: int) -> None:
-        self._detector, self._hosted = DriftDetector(settings, hosted), hosted
-        self.state = self._detector.state
+    def __init__(self, detector: DriftDetector | StepDetector, hosted: int) -> None:
+        self._detector, self._hosted, self.state = detector, hosted, detector.state
 
     def add(self, readings: Readings) -> None:
         if (alarms := self._detector.observe(readings.rows, readings.values)).any():
@@ -101,17 +104,23 @@ class Drift(Stage):
 
     def add_series(self, readings: Readings) -> None:
         row, first, watched = int(readings.rows[0]), 0, 0
-        while (alarm := self._detector.first_alarm(row, readings.values[watched:])) is not None:
-            self.restart(chosen(row, self._hosted), drifted=True)
-            first = watched + alarm
-            watched = first + 1
+        while len(piece := readings.values[watched : watched + PIECE]):
+            if (alarm := self._detector.first_alarm(row, piece)) is None:
+                watched += len(piece)
+            else:
+                self.restart(chosen(row, self._hosted), drifted=True)
+                first = watched + alarm
+                watched = first + 1
         self.after.add_series(readings.take(slice(first, None)))
 
     def readmit(self, readings: Readings, since: float) -> None:
         """Unless a change has ended their time."""
-        if since <= self.state["count"][readings.rows[0], 0]:
+        if since <= self._detector.taken(int(readings.rows[0])):
             self.after.readmit(readings, since)
 
     def restart(self, rows: Bools, *, drifted: bool) -> None:
-        self.forget(rows)
+        if drifted:
+            self._detector.forget(rows)
+        else:
+            self.forget(rows)
         self.after.restart(rows, drifted=drifted)

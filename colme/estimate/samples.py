@@ -5,11 +5,13 @@ from itertools import pairwise
 
 import numpy as np
 
+from colme.estimate.drift import DriftDetector
 from colme.estimate.filters import Drift, Glitches, Valid
 from colme.estimate.releases import Release
 from colme.estimate.screening.rule import ValidRange
 from colme.estimate.stage import Arrays, Stage
 from colme.estimate.statistic import Moments
+from colme.estimate.steps import StepDetector
 from colme.estimate.summary import Summary
 from colme.protocol.arrays import Array, Bools, Floats, Ints
 from colme.protocol.errors import InputError
@@ -52,7 +54,7 @@ class Samples:
             Glitches(settings, moments) if self.screens else None,
             release,
             *own,
-            Drift(settings, hosted) if watches else None,
+            Drift(_detector(settings, hosted, for_prior), hosted) if watches else None,
             moments,
         )
         self._stages = [stage for stage in stages if stage]
@@ -115,6 +117,13 @@ class Samples:
             stage.restore(arrays, version)
         if not self.screens:
             self.moments.refused = self.moments.refused + saved.get("screen.set_aside", 0)
+
+
+def _detector(settings: Settings, hosted: int, for_prior: bool) -> DriftDetector | StepDetector:
+    """The papers' algorithms take samples to be independent, and so does their detector."""
+    if for_prior:
+        return StepDetector(hosted, settings.dimensions)
+    return DriftDetector(settings, hosted)
 
 
 def _prefix(stage: Stage) -> str:

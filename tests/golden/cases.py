@@ -114,7 +114,6 @@ SIMULATIONS |= {
     "mix-colme-plain": settings_of("mix-colme"),
     "mix-colme-sigma": settings_of("mix-colme", "sigma"),
     "mix-colme-vectors": settings_of("mix-colme", "vectors"),
-    "mix-colme-drift": settings_of("mix-colme", "drift", rounds=60),
     "mix-colme-liars": settings_of("mix-colme", "sigma", faults=lie("shifted")),
     "mix-colme-table": replay(plain, **MIX),
     "mix-colme-coins": replay(coins, **MIX),

@@ -3,34 +3,12 @@ import copy
 import numpy as np
 import pytest
 
-from colme.estimate.samples import Samples
 from colme.estimate.screening.rule import ValidRange
 from colme.estimate.screening.table import kept_means
 from colme.protocol.readings import Readings
-from colme.settings import Settings
+from support.screened import given, samples_for
 
 CODES = (65535, -999, 1e38)
-
-
-def samples_for(hosted=1, dimensions=1, *, for_prior=True, drift=False, **settings):
-    chosen = Settings(
-        algorithm="local",
-        agents=hosted,
-        degree=0,
-        depth=1,
-        dimensions=dimensions,
-        drift=drift,
-        interval=0,
-        **settings,
-    )
-    return Samples(chosen, hosted, for_prior=for_prior)
-
-
-def given(stream, **settings):
-    rows = np.array(stream, float).reshape(len(stream), -1)
-    samples = samples_for(1, rows.shape[1], **settings)
-    samples.add(Readings.of(0, rows))
-    return samples
 
 
 def readings(count, seed=0, deviation=2):
@@ -226,7 +204,7 @@ def test_weights_give_the_weighted_mean_in_any_order_of_series(hosted):
     ("change", "message"),
     [
         ({"mean": np.zeros((2, 3))}, r"moments.mean has the shape \(2, 3\)"),
-        ({"drift.centre": np.zeros(5)}, r"drift.centre has the shape \(5,\)"),
+        ({"drift.marks": np.zeros(5)}, r"drift.marks has the shape \(5,\)"),
         ({"drift.version": np.array(99)}, "version 99, from a newer colme"),
     ],
 )
