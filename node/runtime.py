@@ -22,7 +22,7 @@ from colme.node.io.driver import Driver, Milestones
 from colme.node.io.ingest.http import add_sample_routes
 from colme.node.io.ingest.inputs import is_file, reader_of
 from colme.node.io.ingest.intake import Intake
-from colme.node.io.output import check_output, write_output
+from colme.node.io.outputs.serving import serve_outputs, sinks_of
 from colme.node.io.prometheus import figures_of
 from colme.node.io.state import State
 from colme.node.io.uplink import Uplink
@@ -81,11 +81,9 @@ class Node:
             self._has_input = True
             self._companions.append(reader)
 
-    def add_output(self, target: str | None) -> None:
-        check_output(target)
-        self._companions.append(
-            lambda intake: write_output(target, intake.driver, intake.estimates)
-        )
+    def add_output(self, options: StreamOptions) -> None:
+        sinks = sinks_of(options, self.options)
+        self._companions.append(lambda intake: serve_outputs(sinks, intake))
 
     def leave(self) -> None:
         """Say goodbye, so that nobody waits for this node."""

@@ -45,7 +45,7 @@ def command(stop_with_stdin: bool, **flags: Any) -> None:
         raise InputError("--stop-with-stdin and --input - both need standard input; drop one")
     node = Node(options, security)
     node.add_input(streams)
-    node.add_output(streams.output)
+    node.add_output(streams)
     if stop_with_stdin:
         die_with_parent()
         threading.Thread(target=_exit_when_stdin_closes, daemon=True).start()

@@ -110,6 +110,21 @@ class StreamOptions(Options):
     """A client certificate to show an mqtts:// broker (PEM)."""
     mqtt_key: Path | None = None
     """That certificate's private key (PEM). Default: the one in --mqtt-cert."""
-    output: Annotated[str, Field(min_length=1)] | None = None
-    """A file to append estimates to as JSON lines; - is standard output. Default: - in a live
-    run."""
+    output: str | tuple[str, ...] = ()
+    """Where estimates go; may repeat. A file of JSON lines, - for standard output,
+    mqtt://[USER@]HOST[:PORT]/TOPIC with the levels {agent} and {metric}, or
+    influx://[USER@]HOST[:PORT]/DATABASE. Default: - in a live run."""
+    home_assistant: bool = False
+    """With an MQTT output, also publish discovery messages for Home Assistant."""
+    influx_token_file: Path | None = None
+    """A file with InfluxDB's token or password. Default: the variable COLME_INFLUX_TOKEN."""
+
+    @property
+    def outputs(self) -> list[str]:
+        return [self.output] if isinstance(self.output, str) else list(dict.fromkeys(self.output))
+
+    @property
+    def brokers(self) -> list[str]:
+        """The MQTT URLs among the input and the outputs."""
+        given = (self.input or "", *self.outputs)
+        return [url for url in given if url.startswith(("mqtt://", "mqtts://"))]

@@ -9,14 +9,12 @@ import numpy as np
 from colme.coordinator.run.standing import NodeStatus, Status
 from colme.coordinator.store.facts import RunState
 from colme.coordinator.store.series import SeriesTable, State
-from colme.net.exposition import Figure
+from colme.net.exposition import MAX_LABELLED_SERIES, Figure, figures_of_series
 from colme.protocol.estimate import FLAGS
 from colme.protocol.health import Health
 
 # The others still count in the figures of the whole run.
 MAX_LABELLED_NODES = 1024
-MAX_LABELLED_SERIES = 1024
-SERIES_LABELS = ("agent", "metric", "node")
 
 # For each column of metrics.csv, the figure's name and help.
 COLUMNS = {
@@ -77,17 +75,14 @@ def _node_figures(nodes: list[NodeStatus]) -> Iterator[Figure]:
 
 
 def series_figures(table: SeriesTable, now: float) -> Iterator[Figure]:
-    """Each labelled figure is a time series, so only those that need attention get one."""
+    """Those of nodes that are down are only counted."""
     states, flags = Counter(table.states), table.snapshot.flags
     present = np.flatnonzero(np.isin(table.states, ("ok", "evicted")))
-    flagged = {flag: [row for row in present.tolist() if flag in flags[row]] for flag in FLAGS}
+    flagged = Counter(flag for row in present.tolist() for flag in flags[row])
     ages = table.ages(now)
     aged = present[~np.isnan(ages[present])]
     oldest = aged[np.argsort(-ages[aged], stable=True)[:MAX_LABELLED_SERIES]]
-
-    def labels(row: int) -> tuple[str, ...]:
-        return table.agents[row], table.metrics[row], table.nodes[row]
-
+    labels = {"agent": table.agents, "metric": table.metrics, "node": table.nodes}
     yield Figure(
         "colme_run_series",
         "Series in each state.",
@@ -97,22 +92,18 @@ def series_figures(table: SeriesTable, now: float) -> Iterator[Figure]:
     yield Figure(
         "colme_run_flagged_series",
         "Series with each flag, on nodes that are up.",
-        {(flag,): len(rows) for flag, rows in flagged.items()},
+        {(flag,): flagged[flag] for flag in FLAGS},
         ("flag",),
     )
-    yield Figure(
-        "colme_run_series_flagged",
-        "1 for each flag of a series.",
-        {
-            (*labels(row), flag): 1
-            for flag, rows in flagged.items()
-            for row in rows[:MAX_LABELLED_SERIES]
-        },
-        (*SERIES_LABELS, "flag"),
+    yield from figures_of_series(
+        "colme_run_series",
+        {name: [column[row] for row in present.tolist()] for name, column in labels.items()},
+        table.snapshot.estimates[present],
+        {name: column[present] for name, column in table.snapshot.extra.items()},
     )
     yield Figure(
         "colme_run_series_age_seconds",
         "Time since the last sample, for the series that have waited longest.",
-        {labels(row): ages[row] for row in oldest.tolist()},
-        SERIES_LABELS,
+        {tuple(names[row] for names in labels.values()): ages[row] for row in oldest.tolist()},
+        tuple(labels),
     )

@@ -21,9 +21,11 @@ groups:
           description: "Start it again, or remove it for good with colme forget."
 
       - alert: ColmeSeriesStale
-        # Choose an age well above the time between two readings of your slowest sensor.
+        # It is overdue by its own habit, or has never had a sample.
         expr: >
-          colme_run_series_age_seconds > 15 * 60
+          max without (flag) (
+            colme_run_series_flagged{flag="silent"} == 1 or colme_run_series_age_seconds == Inf
+          )
           unless on (job, instance, node) colme_run_node_up == 0
         for: 5m
         labels:
@@ -33,17 +35,29 @@ groups:
             {{ $labels.agent }}{{ with $labels.metric }} ({{ . }}){{ end }} sends no samples
           description: "Check the sensor, or remove it for good with colme forget."
 
-      - alert: ColmeSeriesFlagged
-        # "correlated" only widens an interval, and "glitches" stays from the first one on.
+      - alert: ColmeSeriesShifted
+        # colme has weighed the evidence already, so there is nothing to wait for.
         expr: >
-          colme_run_series_flagged{flag=~"unusual|stuck"} == 1
+          colme_run_series_flagged{flag="shifted"} == 1
+          unless on (job, instance, node) colme_run_node_up == 0
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.agent }}{{ with $labels.metric }} ({{ . }}){{ end }} has left its peers
+          description: "Check the sensor, or accept its new level with colme reset."
+
+      - alert: ColmeSeriesFlagged
+        expr: >
+          colme_run_series_flagged{flag!~"silent|shifted|glitches"} == 1
           unless on (job, instance, node) colme_run_node_up == 0
         for: 10m
         labels:
           severity: warning
         annotations:
           summary: >-
-            {{ $labels.agent }}{{ with $labels.metric }} ({{ . }}){{ end }} is {{ $labels.flag }}
+            {{ $labels.agent }}{{ with $labels.metric }} ({{ . }}){{ end }} is flagged
+            {{ $labels.flag }}
           description: "colme explain says why."
 
       - alert: ColmeSeriesGlitches
@@ -64,3 +78,12 @@ groups:
         annotations:
           summary: "Pooling makes the estimates worse"
           description: "The share of squared error saved is {{ $value | humanizePercentage }}."
+
+      - alert: ColmeSeriesOmitted
+        expr: colme_run_series_omitted > 0
+        for: 10m
+        labels:
+          severity: info
+        annotations:
+          summary: "{{ $value }} series are past the limit of /metrics"
+          description: "Flagged series come first. For the others, scrape each node."

@@ -6,6 +6,7 @@ import logging
 import os
 import ssl
 from collections.abc import AsyncIterator, Callable
+from socket import getaddrinfo
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
@@ -75,15 +76,23 @@ class Broker:
         self._password = os.environ.get(PASSWORD_VARIABLE)
         if options.mqtt_password_file:
             self._password = read_text(options.mqtt_password_file).rstrip("\n")
-        if self._password and not self._user:
+        # The input and the outputs share these settings, so each needs only one that uses it.
+        if self._password and not any("@" in other.split("/")[2] for other in options.brokers):
             raise InputError(f"{flag}: a password needs a user, as in mqtt://USER@HOST/TOPIC")
         self.tls = _context(options) if url.scheme == "mqtts" else None
-        if not self.tls and (options.mqtt_ca or options.mqtt_cert or options.mqtt_key):
+        uses_tls = any(other.startswith("mqtts") for other in options.brokers)
+        if not uses_tls and (options.mqtt_ca or options.mqtt_cert or options.mqtt_key):
             raise InputError(f"--mqtt-ca and --mqtt-cert ask for TLS, so write {flag} mqtts://")
         self._is_known_old = False
 
     def __str__(self) -> str:
         return f"the MQTT broker at {self.host}:{self.port}"
+
+    def is_same(self, other: "Broker") -> bool:
+        """As far as addresses tell."""
+        if self.port != other.port and {self.port, other.port} != set(PORTS.values()):
+            return False
+        return self.host == other.host or bool(_addresses(self.host) & _addresses(other.host))
 
     @contextlib.asynccontextmanager
     async def connected(self, login: Login) -> AsyncIterator["Connection"]:
@@ -133,6 +142,13 @@ class Broker:
             hint = "a certificate, see --mqtt-cert" if self.tls else "TLS, write mqtts://"
             return HungUpError(f"{error}; if that port asks for {hint}")
         return error
+
+
+def _addresses(host: str) -> set[object]:
+    try:
+        return {found[4][0] for found in getaddrinfo(host, None)}
+    except OSError:
+        return set()
 
 
 def _context(options: StreamOptions) -> ssl.SSLContext:

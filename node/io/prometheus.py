@@ -4,15 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import get_args
 
-import numpy as np
-
-from colme.net.exposition import Figure
+from colme.net.exposition import Figure, figures_of_series
 from colme.node.core.view import RunView, View
 from colme.protocol.health import Health
-from colme.protocol.series import Series
-
-# Each estimate is a time series, so a node with more than this many gives none.
-MAX_ESTIMATE_SERIES = 256
 
 
 def figures_of(view: View, hosted: int, connected: bool, skipped: int) -> Iterator[Figure]:
@@ -22,7 +16,8 @@ def figures_of(view: View, hosted: int, connected: bool, skipped: int) -> Iterat
     yield Figure("colme_node_skipped_lines_total", "Lines of input that held no sample.", skipped)
     if view.run:
         yield from _progress(view.run)
-        yield from _estimates(view.run)
+    if view.run and view.run.is_live:
+        yield from _series(view.run)
 
 
 def _progress(run: RunView) -> Iterator[Figure]:
@@ -43,16 +38,10 @@ def _progress(run: RunView) -> Iterator[Figure]:
     yield Figure("colme_node_sent_bytes_total", "Bytes sent to peers.", sent_bytes)
 
 
-def _estimates(run: RunView) -> Iterator[Figure]:
-    _, estimate = run.reported
-    if run.is_live and estimate.size <= MAX_ESTIMATE_SERIES:
-        series, named = run.assignment.series, 1 + run.assignment.gateway
-        yield Figure(
-            "colme_agent_estimate",
-            "A live agent's estimate of its mean; absent until it has one.",
-            {
-                (*series[agent][:named], str(axis + 1)): estimate[agent, axis]
-                for agent, axis in np.argwhere(np.isfinite(estimate)).tolist()
-            },
-            (*Series._fields[:named], "coordinate"),
-        )
+def _series(run: RunView) -> Iterator[Figure]:
+    _, estimates = run.reported
+    series = run.assignment.series
+    labels = {"agent": [one.agent for one in series]}
+    if run.assignment.gateway:
+        labels["metric"] = [one.metric for one in series]
+    return figures_of_series("colme_agent", labels, estimates, run.reported_columns)

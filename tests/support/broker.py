@@ -67,6 +67,21 @@ class Broker:
             for payload in payloads:
                 await client.publish(topic, payload, qos=1, retain=retain)
 
+    async def retained(self):
+        """By topic. They come before any message that is published after subscribing."""
+        kept = {}
+        async with aiomqtt.Client(
+            "127.0.0.1", self.port, username=USER, password=PASSWORD
+        ) as client:
+            await client.subscribe("#")
+            await client.publish("end")
+            async for message in client.messages:
+                if message.topic.value == "end":
+                    break
+                if message.retain:
+                    kept[message.topic.value] = message.payload.decode()
+        return kept
+
     async def pour(self, topic, messages, rate):
         """At QoS 1, as raw MQTT 3.1.1 packets, since a client library would set the pace."""
         reader, writer = await asyncio.open_connection("127.0.0.1", self.port)

@@ -120,7 +120,9 @@ class Site:
 
     async def start_node(self, name, streams=None, **options):
         node = Node(NodeOptions(coordinator=self.url, name=name, **options), Security())
-        node.add_input(StreamOptions(**streams or {}))
+        node.add_input(streams := StreamOptions(**streams or {}))
+        if streams.outputs:
+            node.add_output(streams)
         task = self._spawn(node.run())
         await until(lambda: node.milestones.settled.is_set() or (task.done() and task.result()))
         client = Client(self._session, f"http://{node.address}")

@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 0.1
 STANDARD_INPUT = 0
 PACKED_STARTS = (b"\x1f\x8b", b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0")
+OF_OUTPUTS = ("output", "home_assistant", "influx_token_file")
 POSTED_TOO = ("value_column", "agent_column", "metric_column", "decimal", "missing")
 
 Source = Callable[[Intake, Feeder], Coroutine[Any, Any, None]]
@@ -61,8 +62,8 @@ def is_file(given: str | None) -> bool:
 
 def _source_for(options: StreamOptions, is_gateway: bool) -> Source | None:
     given, is_mqtt = options.input, "://" in (options.input or "")
-    for name in sorted(options.model_fields_set - {"input", "output", *POSTED_TOO}):
-        if given is None or (name.startswith("mqtt") and not is_mqtt):
+    for name in sorted(options.model_fields_set - {"input", *OF_OUTPUTS, *POSTED_TOO}):
+        if not (options.brokers if name.startswith("mqtt") else given):
             log.warning("%s has no effect without such an --input", flag_for(name))
     if given is None:
         return None

@@ -64,6 +64,11 @@ class TopicPattern:
         )
         return fits and all(role == level or role in OPEN for role, level in pairs)
 
+    def overlaps(self, levels: list[str]) -> bool:
+        """Whether it matches some topic of this pattern, which has no #."""
+        own = (*self._levels, *levels)
+        return self.matches("/".join(own[at] if lv in OPEN else lv for at, lv in enumerate(levels)))
+
     def _paired(self, topic: str) -> list[tuple[str, str]]:
         # A broker that knows no $queue takes it for a plain level, and delivers it.
         levels, last = topic.removeprefix(QUEUE).split("/"), len(self._levels) - 1

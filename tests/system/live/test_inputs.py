@@ -8,10 +8,6 @@ import psutil
 import pytest
 
 from colme import InputError
-from colme.net.security import Security
-from colme.node.io.output import LineWriter
-from colme.node.runtime import Node
-from colme.settings.process import NodeOptions
 from support.live import crash, until
 
 
@@ -94,17 +90,6 @@ async def test_standard_input_never_waits_for_the_coordinator_and_may_end(site):
     assert await node.process.wait() == 0
 
 
-async def test_a_reader_that_stalls_loses_old_lines_and_gets_the_newest(tmp_path, caplog):
-    os.mkfifo(tmp_path / "pipe")
-    writer = LineWriter(str(tmp_path / "pipe"), capacity=3)
-    for number in range(100):
-        writer.write(str(number))
-    with (tmp_path / "pipe").open() as pipe:
-        assert [pipe.readline() for _ in range(3)] == ["97\n", "98\n", "99\n"]
-    writer.close()
-    assert caplog.text.count("dropping its oldest lines") == 1
-
-
 @pytest.mark.parametrize(
     ("given", "message"),
     [
@@ -121,8 +106,3 @@ async def test_an_input_that_cannot_work_is_refused_at_once(site, tmp_path, give
     with pytest.raises(InputError, match=message) as refusal:
         await site.start_node("boiler", {"input": given.format(tmp_path)})
     assert "hunter2" not in str(refusal.value)
-
-
-def test_an_output_that_cannot_be_written_is_refused_at_once(tmp_path):
-    with pytest.raises(InputError, match=r"--output .* name a writable file"):
-        Node(NodeOptions(), Security()).add_output(str(tmp_path / "nowhere" / "out.jsonl"))

@@ -7,7 +7,7 @@ tests:
     input_series:
       - {series: 'colme_run_node_up{node="attic"}', values: 1 0x60}
       - {series: 'colme_run_node_up{node="restarts"}', values: 1 0 1x60}
-      - {series: 'colme_run_series_age_seconds{agent="attic",node="attic"}', values: 0+60x60}
+      - {series: 'colme_run_series_flagged{agent="a",node="attic",flag="silent"}', values: 1x60}
     alert_rule_test:
       - {eval_time: 2m, alertname: ColmeNodeDown}
       - {eval_time: 50m, alertname: ColmeSeriesStale}
@@ -23,12 +23,38 @@ tests:
     interval: 1m
     input_series:
       - {series: 'colme_run_node_up{node="hub"}', values: 1x60}
-      - {series: 'colme_run_series_age_seconds{agent="a",metric="rh",node="hub"}', values: 0+60x60}
-      - {series: 'colme_run_series_age_seconds{agent="b",node="hub"}', values: 30x60}
+      - series: 'colme_run_series_flagged{agent="a",metric="rh",node="hub",flag="silent"}'
+        values: _x15 1x45
+      - {series: 'colme_run_series_age_seconds{agent="hourly",node="hub"}', values: 0+60x60}
+      - {series: 'colme_run_series_age_seconds{agent="new",node="hub"}', values: Inf Inf Inf Inf Inf Inf Inf 0}
       - {series: 'colme_run_series_flagged{agent="b",node="hub",flag="stuck"}', values: 1x60}
       - {series: 'colme_run_series_flagged{agent="b",node="hub",flag="glitches"}', values: 1x60}
-      - {series: 'colme_run_series_flagged{agent="c",node="hub",flag="correlated"}', values: 1x60}
+      - {series: 'colme_run_series_flagged{agent="c",node="hub",flag="shifted"}', values: _x3 1x20 stale}
+      - {series: colme_run_series_omitted, values: 12x60}
     alert_rule_test:
+      - {eval_time: 2m, alertname: ColmeSeriesShifted}
+      - eval_time: 3m
+        alertname: ColmeSeriesShifted
+        exp_alerts:
+          - exp_labels: {agent: c, node: hub, flag: shifted, severity: warning}
+            exp_annotations:
+              summary: c has left its peers
+              description: Check the sensor, or accept its new level with colme reset.
+      - {eval_time: 25m, alertname: ColmeSeriesShifted}
+      - eval_time: 11m
+        alertname: ColmeSeriesOmitted
+        exp_alerts:
+          - exp_labels: {severity: info}
+            exp_annotations:
+              summary: 12 series are past the limit of /metrics
+              description: Flagged series come first. For the others, scrape each node.
+      - eval_time: 6m
+        alertname: ColmeSeriesStale
+        exp_alerts:
+          - exp_labels: {agent: new, node: hub, severity: warning}
+            exp_annotations:
+              summary: new sends no samples
+              description: Check the sensor, or remove it for good with colme forget.
       - {eval_time: 19m, alertname: ColmeSeriesStale}
       - eval_time: 22m
         alertname: ColmeSeriesStale
@@ -41,7 +67,7 @@ tests:
         alertname: ColmeSeriesFlagged
         exp_alerts:
           - exp_labels: {agent: b, node: hub, flag: stuck, severity: warning}
-            exp_annotations: {summary: b is stuck, description: colme explain says why.}
+            exp_annotations: {summary: b is flagged stuck, description: colme explain says why.}
       - eval_time: 11m
         alertname: ColmeSeriesGlitches
         exp_alerts:

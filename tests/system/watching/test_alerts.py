@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import re
 import shutil
 import socket
@@ -32,8 +33,16 @@ def test_the_rules_fire_when_they_should():
     promtool("test", "rules", Path(__file__).with_name("alerts_test.yml"))
 
 
-async def test_the_rules_use_only_figures_that_a_live_run_gives(tmp_path):
-    used = set(re.findall(r"colme_run_\w+", (SHIPPED / "colme-alerts.yml").read_text()))
+def test_the_dashboards_queries_are_valid(tmp_path):
+    panels = json.loads((SHIPPED / "grafana.json").read_text())["panels"]
+    rules = [{"record": "a", "expr": query["expr"]} for one in panels for query in one["targets"]]
+    (tmp_path / "rules").write_text(json.dumps({"groups": [{"name": "a", "rules": rules}]}))
+    promtool("check", "rules", "--lint=none", tmp_path / "rules")
+
+
+async def test_rules_and_dashboard_use_only_figures_that_a_live_run_gives(tmp_path):
+    texts = ((SHIPPED / name).read_text() for name in ("colme-alerts.yml", "grafana.json"))
+    used = set(re.findall(r"colme_run_\w+", "".join(texts)))
     rng = np.random.default_rng(0)
     async with watched(tmp_path, live=True, interval=0.05, valid="-50:50") as run:
         node = await run.add_node("hub", 6)
@@ -42,9 +51,11 @@ async def test_the_rules_use_only_figures_that_a_live_run_gives(tmp_path):
             for agent in range(6):
                 samples = [99, *rng.normal(size=3)]
                 await run.request("POST", f"/samples?agent={agent}", node, json=samples)
-            return used <= set(re.findall(r"^\w+", await run.get("/metrics"), re.MULTILINE))
+            return used <= set(
+                re.findall(r"^# TYPE (\w+)", await run.get("/metrics"), re.MULTILINE)
+            )
 
-        assert await until(all_given) and len(used) == 4
+        assert await until(all_given) and len(used) == 10
 
 
 async def test_prometheus_scrapes_a_coordinator_with_a_read_only_secret_and_tls(tmp_path):

@@ -1,9 +1,11 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from colme.net.exposition import figures_of_series
 from support.watched import until, watched
 
 ODD_NAME = 'a"} 1 \\n{é'
@@ -48,21 +50,32 @@ async def test_each_live_node_has_its_own_figures(tmp_path):
         assert ("colme_run_squared_error",) not in await scrape(run)
 
 
-@pytest.mark.parametrize(("agents", "labelled"), [(256, 1), (257, 0)])
-async def test_a_large_node_labels_no_agents(tmp_path, agents, labelled):
-    async with watched(tmp_path, agents=agents, live=True, algorithm="local", interval=0.05) as run:
-        node = await run.add_node("many", agents)
-        await run.reach(1)
-        assert (await run.request("POST", "/samples?agent=0", node, json=[5])).status == 200
+async def test_a_large_node_and_its_coordinator_label_every_series(tmp_path):
+    async with watched(tmp_path, agents=300, live=True, algorithm="local", interval=0.05) as run:
+        node = await run.add_node("many", 300)
+        records = [{"agent": agent, "value": agent} for agent in range(300)]
+        assert (await run.request("POST", "/samples", node, json=records)).status == 200
 
-        async def has_estimate():
-            answer = await run.get("/estimate?agent=0", node)
-            return answer["round"] > fed_in and answer["estimate"] == 5
+        async def all_given(name, at):
+            figures = await scrape(run, at)
+            return sorted(v for key, v in figures.items() if key[0] == name) == [*range(300)]
 
-        fed_in = (await run.get("/estimate?agent=0", node))["round"]
-        await until(has_estimate)
-        names = [name for name, *_ in await scrape(run, node)]
-        assert names.count("colme_agent_estimate") == labelled
+        await until(lambda: all_given("colme_agent_estimate", node))
+        await until(lambda: all_given("colme_run_series_level", None))
+
+
+def test_past_the_limit_flagged_series_come_first_with_a_warning(monkeypatch, caplog):
+    monkeypatch.setattr("colme.net.exposition.MAX_LABELLED_SERIES", 2)
+    columns = {"shifted": np.array([0, 0, 1.0]), "now": np.array([np.nan, 8, 9])}
+    figures = figures_of_series("x", {"agent": "abc"}, np.array([[1.0], [2], [3]]), columns)
+    assert {figure.name: figure.values for figure in figures} == {
+        "x_estimate": {("c", "1"): 3, ("a", "1"): 1},
+        "x_level": {("c", "1"): 9, ("a", "1"): 1},
+        "x_expected": {},
+        "x_flagged": {("c", "shifted"): 1},
+        "x_omitted": 1,
+    }
+    assert "gives only 2 series" in caplog.text
 
 
 def test_a_node_starts_without_prometheus_client():

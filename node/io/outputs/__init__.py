@@ -1,0 +1,1 @@
+"""`--output`: the newest state of each series that changed, for files, MQTT and InfluxDB."""
