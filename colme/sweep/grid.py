@@ -6,7 +6,6 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -25,6 +24,8 @@ from colme.settings.files import load_experiment
 from colme.settings.loading import load_options
 
 MAX_RUNS = 2000
+NAMING = "0.1.0"
+"""Hashed into the name of each run. With another value, no stored sweep would carry on."""
 # Commas belong to the values of these, so semicolons separate one value from the next.
 WITH_COMMAS = ("means", "shares", "mean_distribution")
 
@@ -78,7 +79,7 @@ class Point:
 
     @property
     def name(self) -> str:
-        """Of its folder. Other settings, other data or another colme give another name."""
+        """Of its folder. Other settings or other data give another name."""
         algorithm = re.sub(r"[^A-Za-z0-9-]", "-", self.varied["algorithm"])[:40]
         return f"{algorithm}-{self.fingerprint}-seed{self.experiment.seed}"
 
@@ -242,11 +243,5 @@ def fingerprint_of(job: Job) -> str:
     files = [getattr(file, "name", None) for file in (settings.data, settings.graph)]
     plugins = [Path(plugin).read_bytes() for plugin in settings.plugin if plugin.endswith(".py")]
     inputs = (files, plugins, job.streams and job.names)
-    parts = (
-        metadata.version("colme"),
-        unseeded.fingerprint,
-        settings.nodes,
-        settings.grace,
-        inputs,
-    )
+    parts = (NAMING, unseeded.fingerprint, settings.nodes, settings.grace, inputs)
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]

@@ -124,8 +124,8 @@ def _clear(folder: Path, leaving: Sequence[Entry], overwrite: bool) -> None:
     if finished and not overwrite:
         raise InputError(
             f"--out {folder} holds runs that are not in this sweep, such as {finished[0].name}: "
-            "the settings, the data, a plugin or colme's version differ. Choose another folder, or "
-            "pass --overwrite to replace them"
+            "the settings, the data or a plugin differ. Choose another folder, or pass "
+            "--overwrite to replace them"
         )
     try:
         for run in filter(Path.exists, runs):
@@ -144,6 +144,8 @@ def run_sweep(sweep: Sweep, points: Sequence[Point], folder: Path, watch: Watch)
     for point in points:
         if not sweep.overwrite and (result := _finished(point, folder)):
             rows[point.name] = _row(point, result)
+            if (version := result.summary["version"]) != metadata.version("colme"):
+                log.warning("some runs are by colme %s; --overwrite makes them all anew", version)
     if rows:
         log.info("%d of %d runs are in %s already", len(rows), len(points), folder)
 

@@ -12,6 +12,13 @@ from colme.system.sqlite_advice import remedy_for
 CACHE_KIB = 1024
 LOCK_SECONDS = 5.0
 MAX_IDLE_LOG_BYTES = 16 * 2**20
+NEVER_BLANK = (
+    ("facts", "value"),
+    ("nodes", "record"),
+    ("placements", "agents"),
+    ("placements", "names"),
+)
+"""What a run needs to carry on. It is text or distinct numbers, with no long run of zeros."""
 
 
 @contextlib.contextmanager
@@ -30,7 +37,19 @@ def connected(path: Path | None, *, read_only: bool) -> Iterator[sqlite3.Connect
         if read_only:
             # All that a reader sees is of one moment, whatever is written meanwhile.
             db.execute("BEGIN")
+        if db.execute("PRAGMA user_version").fetchone()[0] and not _is_sound(db, read_only):
+            raise sqlite3.DatabaseError("it is damaged")
         yield db
+
+
+def _is_sound(db: sqlite3.Connection, read_only: bool) -> bool:
+    """A run checks every page before it starts. Readers come often, and check only the facts."""
+    if db.execute(f"PRAGMA quick_check({'facts' if read_only else 1})").fetchone() != ("ok",):
+        return False
+    # SQLite cannot tell when the last page of a long value is blank.
+    query = "SELECT 1 FROM {} WHERE instr(CAST({} AS BLOB), zeroblob(64))"
+    columns = NEVER_BLANK[:1] if read_only else NEVER_BLANK
+    return not any(db.execute(query.format(*column)).fetchone() for column in columns)
 
 
 @contextlib.contextmanager
@@ -64,5 +83,6 @@ def failure(doing: str, path: Path | None, error: Exception) -> ColmeError:
         )
     return InputError(
         f"cannot {doing} {path}: {error}; restore it from a backup, or move it away to start "
-        "from nothing"
+        "from nothing. The nodes of a live run then come back with their samples, but need new "
+        "invitations"
     )

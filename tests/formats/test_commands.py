@@ -57,3 +57,11 @@ def test_a_sweep_keeps_its_runs_and_adds_the_missing_one(release, name, cli, tmp
     assert (kept / "summary.json").read_bytes() == summary
     assert colme.Result.load(lost).summary["settings"]["algorithm"] == algorithm
     assert len((kept.parents[1] / "sweep.csv").read_text().splitlines()) == 1 + 2
+
+
+def test_a_sweep_says_when_it_keeps_runs_of_another_version(cli, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("importlib.metadata.version", lambda package: "7.0")
+    shutil.copytree(RELEASES[0] / "runs/sweep-table", tmp_path, dirs_exist_ok=True)
+    cli("sweep", *SWEEPS["sweep-table"].split(), "--no-report")
+    said = capsys.readouterr().err
+    assert "2 of 2 runs" in said and said.count("some runs are by colme 0.1.0") == 1

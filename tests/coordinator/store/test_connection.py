@@ -3,13 +3,17 @@
 import sqlite3
 from contextlib import closing
 
+import numpy as np
 import pytest
 
+from colme.coordinator.run.run import Run
 from colme.coordinator.store import connection, hosts
 from colme.coordinator.store.database import DATABASE_FILE, Database
+from colme.deploy.prepare import prepare
 from colme.net.channel import Channel
 from colme.protocol.control import Ack
 from colme.protocol.errors import ColmeError, InputError
+from colme.settings import Experiment
 from support.watched import watched
 
 
@@ -69,3 +73,17 @@ async def test_a_report_is_acknowledged_only_once_it_is_on_the_disk(tmp_path, mo
     assert len(last_before_ack) >= 2
     for full, write, _ in last_before_ack:
         assert full == "PRAGMA synchronous = FULL" and write.startswith("PRAGMA user_version =")
+
+
+def test_a_blank_page_is_refused_at_the_start_whichever_it_is(tmp_path):
+    path, page = tmp_path / DATABASE_FILE, 4096
+    with closing(Database(tmp_path)) as database, database.transaction():
+        Run(prepare(Experiment(live=True)), database, 0.0)
+        database.facts.edges = np.arange(3000, dtype=np.int32).tobytes()
+        database.facts.watchers = {f"watcher-{n}": "key" for n in range(300)}
+    whole = path.read_bytes()
+    assert len(whole) > 20 * page
+    for start in range(0, len(whole), page):
+        path.write_bytes(whole[:start] + bytes(page) + whole[start + page :])
+        with pytest.raises(InputError, match="restore it from a backup, or move it away"):
+            Database(tmp_path)
