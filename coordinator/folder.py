@@ -7,6 +7,7 @@ from datetime import datetime
 from importlib import metadata
 from pathlib import Path
 
+import numpy as np
 from pydantic_core import to_jsonable_python
 
 from colme.coordinator.experiment.job import Job
@@ -124,6 +125,7 @@ def collect_result(run: Run, folder: Path | None) -> Result:
             r.name: r.lost_metric_rounds for r in records if r.lost_metric_rounds
         },
         "source": run.mode.source,
+        "most_rows": int(np.diff(run.job.streams.offsets).max()) if run.job.streams else None,
         "topology": run.job.traits.topology,
         "coordinates": run.job.coordinates,
         "warnings": run.job.notes,

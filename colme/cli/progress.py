@@ -46,11 +46,22 @@ class LogLines:
     def __init__(self) -> None:
         self._line = self._state = ""
         self._logged_at = 0.0
+        self._has_last_round = False
 
     def __call__(self, status: Status) -> None:
         line, waited = status.line(), monotonic() - self._logged_at
         pause = CALM_LINE_SECONDS if status.live or line == self._line else BUSY_LINE_SECONDS
-        if waited >= pause or (status.state != self._state and line != self._line):
+        if status.round == status.rounds and status.detail in ("", "settling"):
+            # The last round is told once, when its figures are final or are long in coming.
+            is_due = (
+                waited >= CALM_LINE_SECONDS
+                if status.state == "running"
+                else not self._has_last_round
+            )
+            self._has_last_round |= is_due
+        else:
+            is_due = waited >= pause or (status.state != self._state and line != self._line)
+        if is_due:
             log.info("%s", line)
             self._line, self._state, self._logged_at = line, status.state, monotonic()
 
@@ -62,7 +73,7 @@ def conclude(result: Result) -> None:
     for line in findings(result):
         say(line)
     if result.path:
-        if result.summary["source"] != "synthetic":
+        if result.summary["source"] != "synthetic" and not result.summary["settings"]["resample"]:
             click.echo(f"Estimates: {result.path / 'estimates.csv'}")
         if (coefficients := result.path / "coefficients.csv").exists():
             click.echo(f"Coefficients: {coefficients}")

@@ -59,8 +59,8 @@ NEEDED_SETTINGS = {"algorithm": str, "agents": int, "seed": int, "epsilon": floa
     "--plots",
     multiple=True,
     metavar="LIST",
-    help="The plots in a picture, of wrong-estimates, squared-error, wrong-links, live-links and "
-    "intervals. Default: all curves that have something to show.",
+    help="The plots in a picture, of wrong-estimates, squared-error, wrong-links, live-links, "
+    "intervals and funnel. Default: all curves that have something to show.",
 )
 @click.option(
     "--label",

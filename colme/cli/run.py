@@ -60,7 +60,7 @@ def simulate(experiment: Path | None, **flags: Any) -> None:
     """Run an experiment in one process, with the same results.
 
     \b
-      colme simulate --data readings.csv --resample
+      colme simulate --data readings.csv
       colme simulate --agents 10000 --algorithm c-colme
     """
     logs = start_logging(flags)

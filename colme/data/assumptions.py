@@ -146,7 +146,7 @@ def _noise_warnings(
     if inflation > STRONG_INFLATION and not resampled:
         warnings.append(
             f"are correlated in time: a mean's variance is at least {inflation:.1f} times what "
-            f"the intervals assume, so {harm}. Thin or average the rows, or pass --resample."
+            f"the intervals assume, so {harm}. Thin or average the rows."
         )
     kurtosis = float(np.square(np.square(noise)).sum() / total)
     # Rare ones among zeros have a high kurtosis, but are bounded.

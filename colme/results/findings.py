@@ -1,19 +1,21 @@
 """How collaborating compared with going alone, in plain words."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from colme.protocol.estimate import COLUMNS, FLAGS
+from colme.results.gain import fleet_in_words, to_width
 from colme.results.outcome import (
     Outcome,
     Table,
     error_ratios,
     flagged,
     has_graph,
+    has_tolerance,
     in_file_order,
     round_from_which,
+    run_fleet,
     run_gain,
     series_names,
     settled_metrics,
@@ -24,14 +26,21 @@ from colme.system.wording import counted, percent, rounded, some_of
 GOOD_ENOUGH = 0.01
 ABOUT_EQUAL = 1.05
 WORTH_A_WARNING = 1.5
-EARLY_ROUNDS = (20, 100)
 MOST_LOSSES = 4
 # With one exchange a sample, a prior takes about this long to cross the graph.
 ROUNDS_FOR_NEWS = 20
 SHORT_CAVEAT = "That leaves out the exchanges after the last row, where a short table gains most."
 REPLAY_CAVEAT = (
     "Each stream's whole-file mean stands in for its truth, so going alone is exact by the end of "
-    "the file; --resample compares fairly."
+    "the file."
+)
+RESAMPLED = (
+    "This was an experiment on the method: agents drew from their rows again and again, and the "
+    "mean of all their rows counts as true. To estimate from the table, leave out --resample."
+)
+ONE_ROW = (
+    "Nothing could be pooled: with one row an agent, noise cannot be told from real differences. "
+    "Say how precise each row is with --error-column, --trials-column or --exposure-column."
 )
 
 
@@ -58,11 +67,15 @@ def findings(result: Outcome) -> list[str]:
     ]
     if result.status != "failed":
         lines += _absences(result)
+    if _has_one_row_each(result):
+        return [*lines, ONE_ROW]
     if liars := int(np.sum(result.estimates.get("liar", 0))):
         agents -= liars
         honest = counted(agents, "honest agent")
         lines.append(f"{counted(liars, 'agent')} lied, so the errors are those of the {honest}.")
     known = np.isfinite(metrics["mse"]) & np.isfinite(metrics["mse_local"])
+    # In file order the truth is each agent's own mean, which flatters going alone in any round.
+    is_scored = bool(known.any()) and not in_file_order(result)
     scored = {name: column[known] for name, column in metrics.items()}
     if len(known) and not known[-1] and np.isfinite(metrics["mse_local"][-1]):
         lines.append(
@@ -70,30 +83,38 @@ def findings(result: Outcome) -> list[str]:
             f"infinite. At the end {percent(metrics['wrong_estimates'][-1])} were wrong, against "
             f"{percent(metrics['wrong_estimates_local'][-1])} alone."
         )
-    elif known.any() and in_file_order(result):
-        lines += _replay_comparison(scored, int(np.median(result.estimates["samples"])))
-    elif known.any():
-        lines += _comparison(scored, summary["settings"]["epsilon"], agents)
-    if summary["source"] == "data" and summary["settings"]["resample"]:
+    elif is_scored:
+        lines += _comparison(result, scored, agents)
+    is_resampled = summary["source"] == "data" and summary["settings"]["resample"]
+    if is_resampled:
         lines += _against_the_truth(result)
-    recovered = bool(known.any()) and scored["mse"][-1] < scored["mse_local"][-1]
+    lines += fleet_in_words(run_fleet(result), summary["settings"].get("level", 0))
+    recovered = is_scored and scored["mse"][-1] < scored["mse_local"][-1]
     lines += filter(None, (_gain(result, recovered=recovered), _set_aside(result), *_flags(result)))
     has_agents = len(result.estimates["agent"]) > 0  # A live run may have forgotten them all.
     if has_agents and len(metrics["round"]) and (has_graph(result) or metrics["live_links"].any()):
         lines.append(_links(result, metrics))
-    return lines
+    return [*lines, RESAMPLED] if is_resampled else lines
+
+
+def _has_one_row_each(result: Outcome) -> bool:
+    """And nothing else that says how large the noise is, such as a model or a given σ."""
+    settings = result.summary["settings"]
+    told = ("sigma", "model", "error_column", "trials_column", "exposure_column")
+    return result.summary.get("most_rows") == 1 and not any(map(settings.get, told))
 
 
 def _gain(result: Outcome, *, recovered: bool) -> str | None:
     """A run has `recovered` if it is known to have ended better than going alone."""
     if result.summary.get("topology") == "none":
         return None
-    gain = run_gain(result)
-    if recovered and gain.high is not None and gain.high < 0:
-        return f"With the early rounds counted in, {gain.against_alone()}."
-    words, summary = gain.in_words(), result.summary
+    words, summary = run_gain(result).in_words(recovered=recovered), result.summary
     is_short = summary["settings"].get("settle") and summary["rounds"] <= ROUNDS_FOR_NEWS
-    return f"{words} {SHORT_CAVEAT}" if words and is_short and not gain.is_helping else words
+    return (
+        f"{words} {SHORT_CAVEAT}"
+        if words and is_short and not run_gain(result).is_helping
+        else words
+    )
 
 
 def _against_the_truth(result: Outcome) -> Iterator[str]:
@@ -109,10 +130,9 @@ def _against_the_truth(result: Outcome) -> Iterator[str]:
     yield f"{held:,} of the {len(rows):,} intervals hold the true mean; they aim at {level}."
     row = rows[np.argmax(np.abs(together - alone)[rows] / (high - low)[rows])]
     name = series_names(result)[row]
-    # Enough decimals to show the interval's width to two or three digits.
-    decimals = max(0, 2 - math.floor(math.log10(high[row] - low[row])))
     own, pooled, least, most, true = (
-        f"{column[row]:z,.{decimals}f}" for column in (alone, together, low, high, truth)
+        to_width(column[row], high[row] - low[row])
+        for column in (alone, together, low, high, truth)
     )
     yield (
         f"{name} moved most: {own} alone, {pooled} together ({least} to {most}), and {true} in "
@@ -136,6 +156,8 @@ def _flags(result: Outcome) -> Iterator[str]:
         if flag != "glitches" and (raised := names[flagged(result, flag)].tolist()):
             remedy = COLUMNS[flag].text.partition("; ")[2]
             yield f"Flagged as {flag}: {some_of(raised)}{f'; {remedy}' if remedy else '.'}"
+    if slow := names[result.estimates.get("correlated", np.zeros(len(names), bool))].tolist():
+        yield f"Intervals are wider where samples are correlated in time: {some_of(slow)}."
 
 
 def _ratio_words(ours: float, alone: float) -> str:
@@ -148,25 +170,24 @@ def _ratio_words(ours: float, alone: float) -> str:
     return "about the same as going alone"
 
 
-def _error_at(metrics: Table, row: int) -> str:
-    ours, alone = float(metrics["mse"][row]), float(metrics["mse_local"][row])
-    return (
-        f"At round {metrics['round'][row]:,} the squared error was {rounded(ours)} together and "
-        f"{rounded(alone)} alone: {_ratio_words(ours, alone)}."
-    )
-
-
-def _comparison(metrics: Table, epsilon: float, agents: int) -> list[str]:
+def _comparison(result: Outcome, metrics: Table, agents: int) -> list[str]:
     rounds, wrong, alone = (
         metrics[name] for name in ("round", "wrong_estimates", "wrong_estimates_local")
     )
     heard = metrics["agents"][-1]
     among = f", among the {counted(heard, 'agent')} heard from" if heard < agents else ""
+    error, error_alone = float(metrics["mse"][-1]), float(metrics["mse_local"][-1])
     lines = [
-        _error_at(metrics, -1),
-        f"{percent(wrong[-1])} of estimates were off by over {epsilon:g}, against "
-        f"{percent(alone[-1])} alone{among}.",
+        f"At round {rounds[-1]:,} the squared error was {rounded(error)} together and "
+        f"{rounded(error_alone)} alone{among}: {_ratio_words(error, error_alone)}."
     ]
+    if not has_tolerance(result):
+        return lines
+    epsilon = result.summary["settings"]["epsilon"]
+    lines.append(
+        f"{percent(wrong[-1])} of estimates were off by over {epsilon:g}, against "
+        f"{percent(alone[-1])} alone."
+    )
     if (ours := round_from_which(rounds, wrong <= GOOD_ENOUGH)) is not None:
         theirs = round_from_which(rounds, alone <= GOOD_ENOUGH)
         lines.append(
@@ -181,18 +202,6 @@ def _comparison(metrics: Table, epsilon: float, agents: int) -> list[str]:
             "the error of going alone."
         )
     return lines
-
-
-def _replay_comparison(metrics: Table, usual_samples: int) -> list[str]:
-    """Only early rounds, since the later ones flatter going alone."""
-    # Once every stream has ended, going alone is exact but for rounding.
-    alone = metrics["mse_local"]
-    usual = np.median(alone[:7])  # A first sample may be a glitch that counts for now.
-    rows = min(len(alone), 1 + int(np.count_nonzero(alone > 1e-12 * usual)))
-    rows = max(1, min(rows, usual_samples))
-    early, later = EARLY_ROUNDS
-    chosen = sorted({min(early, (rows + 3) // 4) - 1, min(later, (rows + 1) // 2) - 1})
-    return [*(_error_at(metrics, row) for row in chosen), REPLAY_CAVEAT]
 
 
 def _links(result: Outcome, metrics: Table) -> str:

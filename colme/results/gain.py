@@ -76,9 +76,12 @@ class Gain(BaseModel, frozen=True, defer_build=True):
             return f"pooling saves {self.saved:.0%}"
         return f"pooling is not {'measurably ' if self.high > 0 else ''}helping"
 
-    def in_words(self) -> str | None:
+    def in_words(self, *, recovered: bool = False) -> str | None:
+        """A run has `recovered` if it is known to be doing better than going alone by now."""
         if self.saved is None:
             return None
+        if recovered and self.high is not None and not (self.is_helping or self.is_untried):
+            return f"With the early rounds counted in, {self.against_alone()}."
         if self.is_untried:
             return "Pooling has made no difference so far: each sample came before any pooling."
         if self.low is None or self.high is None:

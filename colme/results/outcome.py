@@ -65,6 +65,11 @@ def in_file_order(result: Outcome) -> bool:
     return result.summary["source"] == "data" and not result.summary["settings"]["resample"]
 
 
+def has_tolerance(result: Outcome) -> bool:
+    """An estimate is wrong beyond ε in the paper's experiment. A user's table has no such line."""
+    return bool(result.summary["source"] == "synthetic")
+
+
 def series_names(result: Outcome) -> Array:
     """Each row of the estimates, as links.csv names it."""
     table = result.estimates

@@ -6,7 +6,7 @@ from colme.coordinator.documented import Documented
 from colme.coordinator.store.facts import RunState
 from colme.protocol.health import Health
 from colme.results.gain import Fleet, Gain
-from colme.system.wording import percent, some_of
+from colme.system.wording import percent, rounded, some_of
 
 UNLIKE_PEERS = "as agents pool with unlike peers until their samples tell them apart"
 
@@ -69,6 +69,12 @@ class Status(Documented):
     """The agents whose messages seem false: up to 100, those with most witnesses first."""
     nodes: list[NodeStatus]
 
+    @property
+    def has_recovered(self) -> bool:
+        """Whether the truth is known, and shows pooling to be ahead by now."""
+        ours, alone = self.metrics.get("mse"), self.metrics.get("mse_local")
+        return ours is not None and alone is not None and ours < alone and not self.in_file_order
+
     def line(self) -> str:
         if self.state == "waiting":
             return self.detail
@@ -78,9 +84,13 @@ class Status(Documented):
     def figures(self) -> list[str]:
         noun = "series" if self.has_metrics else "agents"
         row, parts = self.metrics, [f"{self.agents} {noun}"] if self.live else []
-        if (wrong := row.get("wrong_estimates")) is not None and not self.in_file_order:
-            alone = percent(row["wrong_estimates_local"] or 0)
-            parts.append(f"{percent(wrong)} wrong ({alone} alone)")
+        if row.get("wrong_links") is not None:
+            wrong, alone = (percent(row[f"wrong_estimates{end}"] or 0) for end in ("", "_local"))
+            parts.append(f"{wrong} wrong ({alone} alone)")
+        elif row.get("mse") is not None and not self.in_file_order:
+            # With no classes, ε is a line that nobody drew.
+            error, alone = (rounded(row[name] or 0) for name in ("mse", "mse_local"))
+            parts.append(f"squared error {error} ({alone} alone)")
         if (wrong_links := row.get("wrong_links")) is not None:
             # Newcomers and rewiring add links that the start did not count.
             parts.append(f"{percent(min(wrong_links, 1))} of wrong links left")
@@ -91,7 +101,7 @@ class Status(Documented):
     def _verdict(self) -> str | None:
         row = self.metrics
         if row.get("wrong_links") is None:
-            return self.gain.in_brief()
+            return None if self.has_recovered else self.gain.in_brief()
         # With known classes the figures are exact, and a gain over all rounds lags behind them.
         is_worse = (row.get("wrong_estimates") or 0) > (row.get("wrong_estimates_local") or 0)
         return UNLIKE_PEERS if is_worse and row["wrong_links"] else None

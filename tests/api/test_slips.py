@@ -94,9 +94,3 @@ def test_a_class_or_a_change_that_never_comes_is_told_of():
     empty, late = result.summary["warnings"]
     assert "0.001 is too small" in empty
     assert "after the last round, 30" in late
-
-
-def test_rounds_past_the_data_are_not_compared():
-    data = np.random.default_rng(0).normal(size=(5, 60))
-    told = " ".join(findings(colme.simulate(data=data, rounds=500)))
-    assert "At round 15 " in told and "At round 30 " in told

@@ -58,13 +58,11 @@ def test_early_harm_and_the_rounds_saved_are_told():
     assert figures["worst_mse_ratio"] == 3
 
 
-def test_a_replay_in_file_order_is_not_judged_by_its_end():
+def test_a_replay_in_file_order_is_not_judged_against_its_own_means():
     alone = [*[2] * 399, 1e-30]
     result = made_up(summary={"source": "data"}, mse=[1] * 400, mse_local=alone)
-    result = replace(result, estimates=result.estimates | {"samples": np.full(12, 400)})
     text = " ".join(findings(result))
-    assert "At round 20 " in text and "At round 100 " in text and "--resample" in text
-    assert "worse" not in text
+    assert "At round" not in text and "worse" not in text and "--resample" not in text
     assert key_figures(result)["worst_mse_ratio"] is None
 
 
@@ -77,12 +75,6 @@ def test_a_degraded_run_says_whom_its_figures_leave_out():
     result = made_up(summary={"status": "degraded", "missing_nodes": ["n1"]}, agents=[12, 6])
     text = " ".join(findings(result))
     assert "No final word from n1" in text and "among the 6 agents heard from" in text
-
-
-def test_nor_by_rounds_in_which_most_streams_have_ended():
-    streams = {"a": range(8), "b": range(8), "c": range(400)}
-    text = " ".join(findings(colme.simulate(data=streams, algorithm="eb-colme")))
-    assert "At round 2 " in text and "At round 4 " in text
 
 
 def test_all_links_are_counted_where_the_table_lists_only_some():
@@ -134,3 +126,32 @@ def test_a_run_that_forgot_all_its_agents_has_no_links_left():
     )
     assert "are live" in " ".join(findings(result))
     assert "are live" not in " ".join(findings(replace(result, estimates=estimates, links=links)))
+
+
+def test_one_row_an_agent_is_told_with_the_flags_that_would_help():
+    table = {name: [value] for name, value in zip("abcde", (1.0, 4, 2, 8, 5), strict=True)}
+    result = colme.simulate(data=table)
+    assert result.estimates["estimate"] == pytest.approx([1, 4, 2, 8, 5])
+    _, said = findings(result)
+    assert said.startswith("Nothing could be pooled") and "--error-column" in said
+    assert "Nothing" not in " ".join(findings(colme.simulate(data=table, sigma=3)))
+
+
+def test_each_metric_has_its_own_fleet_and_a_flag_names_its_remedy(save, monkeypatch):
+    class Knowing(colme.find_algorithm("local")):
+        def step(self, round_number, own, inbox):
+            self.seen = own.mean
+            return super().step(round_number, own, inbox)
+
+        def columns(self):
+            return {"fleet_mean": self.seen, "counter_like": self.seen > 100}
+
+    monkeypatch.setattr("colme.estimate.registry._registered", {})
+    colme.register_algorithm("knowing")(Knowing)
+    rows = [f"s{n},heat,{v}\ns{n},wet,{v + 50}\n" for n, v in enumerate((1, 2, 60))] * 2
+    data = save("".join(["agent,metric,value\n", *rows]))
+    result = colme.simulate(data=data, metric_column="metric", algorithm="knowing", sigma=1)
+    assert {m: one["mean"] for m, one in result.summary["fleet"].items()} == {"heat": 2, "wet": 52}
+    said = " ".join(findings(result))
+    assert "In wet, the fleet has a mean of 52." in said
+    assert "counter_like: s2/wet; to estimate its increases, give --kind counter." in said

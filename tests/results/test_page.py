@@ -5,6 +5,7 @@ import pytest
 
 import colme
 from colme.results.report import write_figure, write_report
+from colme.results.report.intervals import Funnel
 from colme.results.report.network import sample_graph
 from support.reports import Page, made_up, small_run
 
@@ -12,7 +13,6 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 ERRORS = ["Wrong estimates", "Squared error"]
 GRAPH = "The graph before and after the run"
-INTERVALS = "Own means and pooled estimates with intervals"
 EVERYTHING = [*ERRORS, "Wrong links", "Live links", GRAPH]
 NASTY = '<script>alert("$\\frac{$")</script>&温度'
 
@@ -46,7 +46,7 @@ def test_a_report_tells_the_whole_run_and_needs_nothing_else(page_of):
         ({"agents": 2, "rounds": 3, "oracle": True}, ERRORS),
         ({"agents": 6, "rounds": 3, "algorithm": "colme"}, [*ERRORS, "Wrong links"]),
         ({"agents": 8, "rounds": 3, "means": "0:0:0:1e30,1:2:3:4"}, EVERYTHING),
-        ({"data": {"x": [7.0] * 5, "y": [7.0] * 5}}, [INTERVALS, *ERRORS, GRAPH]),
+        ({"data": {"x": [7.0] * 5, "y": [7.0] * 5}}, [*ERRORS, GRAPH]),
     ],
     ids=["one agent", "local", "no links", "no graph", "huge vectors", "no error"],
 )
@@ -148,3 +148,34 @@ def test_a_run_with_metrics_keeps_its_links_and_names_its_series(page_of, save):
     assert len(sample_graph(result).links) == 2 * 3
     text = page_of(result).text
     assert "3 agents with 2 metrics" in text and "set aside, by s1/wet." in text
+
+
+def with_estimates(fleet=None, **columns):
+    """Of twelve agents."""
+    result = made_up(summary={"fleet": fleet})
+    columns = {name: np.array(column) for name, column in columns.items()}
+    return replace(result, estimates=result.estimates | columns)
+
+
+def test_the_league_table_ranks_agents_and_says_which_ranks_are_open(page_of):
+    means = np.array([0, 10, 10.5, *range(20, 110, 10)])
+    fleet = {"mean": 46.7, "low": 40.0, "high": 53.4, "spread": 33.0}
+    names = np.array([NASTY, *"bcdefghijkl"], object)
+    ends = {"pooled_low": means - 1, "pooled_high": means + 1}
+    page = page_of(with_estimates(fleet, agent=names, estimate=means, **ends))
+    assert "l\n1 \n(1 to 1)" in page.text and "c\n10 \n(10 to 11)" in page.text
+    assert "9.50 to 11.50" in page.text and f"{NASTY}\n12 " in page.text
+    assert "a mean of 46.7 (95% interval: 40.0 to 53.4), and a spread of 33.0" in page.text
+    assert "script" not in page.tags and "A funnel plot" not in page.pictures
+
+
+@pytest.mark.parametrize("size", ["trials", "exposure"])
+def test_a_funnel_names_only_rates_beyond_chance(page_of, size, tmp_path):
+    rates, sizes = [0.4, 0, *[0.1] * 10], [200.0, 40, *range(100, 1100, 100)]
+    result = with_estimates(local_mean=rates, estimate=rates, **{size: sizes})
+    assert {"a00", "a01", size} & set(page_of(result).pictures["A funnel plot"]) == {"a00", size}
+    write_figure([result], tmp_path / "funnel.svg", ["funnel"])
+    random = np.random.default_rng(0)
+    counts = random.binomial(900, 0.3, 10**5) if size == "trials" else random.poisson(270, 10**5)
+    low, high = 900 * Funnel.of(result).limits(0.3, np.array([900.0]), 0.95)
+    assert np.mean((low <= counts) & (counts <= high)) == pytest.approx(0.95, abs=0.01)

@@ -21,13 +21,13 @@ from colme.results.comparison import Series, gather
 from colme.results.findings import REPLAY_CAVEAT
 from colme.results.outcome import in_file_order
 from colme.results.report.curves import ALONE, PLOTS, Chart, charts_of
-from colme.results.report.intervals import INTERVALS, Intervals
+from colme.results.report.intervals import FUNNEL, INTERVALS, Funnel, Intervals
 from colme.results.report.style import GREY, for_print, missing_glyphs, printable, render, styled
 from colme.results.result import Result, replacing
 
 log = logging.getLogger(__name__)
 
-PLOT_NAMES = (*PLOTS, INTERVALS)
+PLOT_NAMES = (*PLOTS, INTERVALS, FUNNEL)
 PLOT_INCHES = (5.2, 3.7)
 PRINT_FONT_SIZE = 8.0
 PRINT_DOTS_PER_INCH = 300
@@ -37,7 +37,7 @@ NARROWEST_PLOT, TALLEST_PLOT, LEAST_CURVES = 20, 20, 4
 ASPECT = 1.5
 CHARACTERS_PER_EM = 1.6
 
-Panel = Chart | Intervals
+Panel = Chart | Intervals | Funnel
 # One column and both columns of the usual two-column paper.
 NAMED_WIDTHS = {"column": "3.3in", "page": "7in"}
 # The point is TeX's, so that what \the\columnwidth prints can be pasted.
@@ -123,12 +123,14 @@ def _panels(
     alone, marked = look.alone_label or ALONE, look.is_for_print
     panels: list[Panel] = [] if plots else [*charts_of(everyone, (), alone, marked=marked)]
     for name in plots:
-        if name != INTERVALS:
+        if name in PLOTS:
             panels += charts_of(everyone, [name], alone, marked=marked)
         elif len(everyone) > 1 or len(everyone[0].runs) > 1:
-            raise InputError("--plots intervals shows the agents of one run; name one run's folder")
-        elif intervals := Intervals.of(everyone[0].runs[0]):
-            panels.append(intervals)
+            raise InputError(f"--plots {name} shows the agents of one run; name one run's folder")
+        elif panel := (Funnel if name == FUNNEL else Intervals).of(everyone[0].runs[0]):
+            panels.append(panel)
+        elif name == FUNNEL:
+            raise InputError("--plots funnel is for runs with --trials-column or --exposure-column")
         else:
             raise InputError("--plots intervals: this run's algorithm gives none; mix-colme does")
     if not panels:
@@ -154,11 +156,9 @@ def _figure(panels: Sequence[Panel], look: Look, footnote: str) -> Figure:
     figure.set_layout_engine("constrained", w_pad=margin, h_pad=margin, wspace=0.04)
     for place, panel in enumerate(panels, 1):
         axes = figure.add_subplot(rows, columns, place)
+        panel.draw(axes, size.width / columns / em)
         if isinstance(panel, Chart):
-            panel.draw(axes, size.width / columns / em)
             axes.set_xlabel(printable(look.x_label or axes.get_xlabel()))
-        else:
-            panel.draw(axes, size.width / columns / em, sideways=True)
         if look.y_labels:
             axes.set_ylabel(printable(look.y_labels[place - 1]))
         elif look.is_for_print:

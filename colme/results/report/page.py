@@ -15,9 +15,9 @@ from colme.results.outcome import graph_name, has_graph, in_file_order, who_ran
 from colme.results.report import tables
 from colme.results.report.coefficients import model_sections
 from colme.results.report.curves import Chart, Pen, charts_of, legend_of, pens_of
-from colme.results.report.intervals import draw_intervals
+from colme.results.report.intervals import Funnel, Intervals
 from colme.results.report.network import draw_network
-from colme.results.report.style import render, styled
+from colme.results.report.style import MOST_METRICS, render, styled
 from colme.results.result import Result, replacing
 from colme.system.wording import some_of
 
@@ -97,11 +97,18 @@ def _one_run(result: Result, everyone: Sequence[Series]) -> Iterator[Markup]:
 def _estimates(result: Result, *, opened: bool) -> Iterator[Markup]:
     if not len(result.estimates["agent"]):
         return
-    parts = []
-    if drawn := draw_intervals(result):
-        picture = image(render(drawn[0], "svg"), "Own means and pooled estimates with intervals")
-        parts += [tag("figure", picture), tag("p", drawn[1], class_="note")]
-    yield _section("Estimates", *parts, tables.estimates_table(result, opened=opened))
+    parts: list[Markup] = []
+    for metric in [*dict.fromkeys(result.estimates.get("metric", [None]))][:MOST_METRICS]:
+        if intervals := Intervals.of(result, metric):
+            parts += [tag("h3", metric)] if metric else []
+            parts += intervals.league()
+        if funnel := Funnel.of(result, metric):
+            figure = Figure((10, 4.2), layout="constrained")
+            funnel.draw(figure.add_subplot())
+            figure.legend(handles=funnel.legend(), loc="outside upper center", ncols=5)
+            caption = tag("figcaption", tag("strong", funnel.title), funnel.meaning)
+            parts.append(tag("figure", caption, image(render(figure, "svg"), "A funnel plot")))
+    yield _section("Estimates", *parts, tables.estimates_table(result, opened=opened and not parts))
 
 
 def _many_runs(results: Sequence[Result], everyone: Sequence[Series]) -> Iterator[Markup]:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 from colme.results.comparison import (
     BOOKKEEPING,
     Series,
@@ -11,9 +13,17 @@ from colme.results.comparison import (
     flat_settings,
     setting_text,
 )
-from colme.results.gain import times
+from colme.results.gain import times, to_width
 from colme.results.markup import UNKNOWN, Markup, first_rows, joined, table, tag
-from colme.results.outcome import has_graph, in_file_order, key_figures, main_columns, run_gain
+from colme.results.outcome import (
+    has_graph,
+    has_tolerance,
+    in_file_order,
+    key_figures,
+    main_columns,
+    run_fleet,
+    run_gain,
+)
 from colme.results.result import Result
 from colme.settings import Experiment
 from colme.system.wording import counted, percent, rounded
@@ -47,8 +57,13 @@ def tiles(result: Result) -> Markup:
             ("mse", "Squared error", rounded),
         ):
             ours, alone = figures[name], figures[f"{name}_local"]
-            if ours is not None and alone is not None:
+            if ours is not None and alone is not None and (name == "mse" or has_tolerance(result)):
                 shown.append((title, write(ours), f"{write(alone)} going alone"))
+    fleet = run_fleet(result).get("")
+    if fleet and isinstance(fleet.low, float) and isinstance(fleet.high, float):
+        ends = (fleet.mean, fleet.low, fleet.high)
+        mean, low, high = (to_width(np.ravel(v)[0], fleet.high - fleet.low) for v in ends)
+        shown.append(("The fleet's mean", mean, f"{low} to {high}"))
     gain = run_gain(result)
     if gain.saved and gain.low is not None and gain.high is not None:
         if gain.is_helping:

@@ -80,7 +80,7 @@ def overview_of(run: Run, now: float) -> Overview:
         sent_bytes=sum(node.bytes for node in nodes),
         in_words=[
             *fleet_in_words(status.fleet, run.settings.level),
-            *filter(None, [status.gain.in_words()]),
+            *filter(None, [status.gain.in_words(recovered=status.has_recovered)]),
         ],
         curves={name: vector(column) for name, column in curves.items()},
     )

@@ -40,6 +40,8 @@ function noticeOf({ status, error, folder, node_counts }) {
 
 function showFigures({ status, wall_seconds, sent_bytes }) {
   const { wrong_estimates, wrong_estimates_local, mse, mse_local, live_links } = status.metrics;
+  // With no classes, ε is a line that nobody drew.
+  const wrong = status.metrics.wrong_links === null ? null : wrong_estimates;
   const outOf = (total) => (total ? `of ${whole(total)}` : "");
   // A live run waits for nobody, and its expected number is mostly a default.
   const isComplete = status.live || status.agents === status.expected_agents;
@@ -67,7 +69,7 @@ function showFigures({ status, wall_seconds, sent_bytes }) {
       whole,
       isComplete ? "" : outOf(status.expected_agents),
     ],
-    ["Wrong estimates", wrong_estimates, percent, `${percent(wrong_estimates_local ?? 0)} alone`],
+    ["Wrong estimates", wrong, percent, `${percent(wrong_estimates_local ?? 0)} alone`],
     ["Squared error", mse, (value) => number(value, 2), `${number(mse_local ?? 0, 2)} alone`],
     ["Fleet's mean", mean, fleet, interval],
     gain,
