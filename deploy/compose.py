@@ -224,7 +224,7 @@ def _environment(coordinator_host: str, tls: dict[str, str]) -> dict[str, str]:
         "COLME_LISTEN": f"0.0.0.0:{DEFAULT_PORT}",
         "COLME_COORDINATOR": f"{'https' if tls else 'http'}://{coordinator_host}:{DEFAULT_PORT}",
         "COLME_TOKEN_FILE": str(entry.TOKEN_FILE),
-        **tls,
+        **(tls or {"COLME_INSECURE": "true"}),
     }
 
 

@@ -58,10 +58,10 @@ class Credentials:
         contents = {"token_file": f"{self.token}\n".encode(), **self.pems}
         return {FILE_NAMES[option]: content for option, content in contents.items()}
 
-    def options(self, folder: Path) -> dict[str, str]:
+    def options(self, folder: Path) -> dict[str, str | bool]:
         """The settings of a process that finds `files` in `folder`."""
         paths = {option: str(folder / FILE_NAMES[option]) for option in ("token_file", *self.pems)}
-        return paths | ({"tls_name": self.tls_name} if self.tls_name else {})
+        return {**paths, **({"tls_name": self.tls_name} if self.tls_name else {"insecure": True})}
 
     def write(self, folder: Path, *, with_token: bool = True) -> None:
         """Only the user can read the files."""
@@ -91,8 +91,8 @@ class Credentials:
             self.write(folder)
             paths = {option: folder / FILE_NAMES[option] for option in self.pems}
             cert, key, authority = map(paths.get, ("tls_cert", "tls_key", "tls_ca"))
-            yield Security(self.token, cert, key, authority, self.tls_name), folder
+            yield Security(self.token, cert, key, authority, self.tls_name, not self.pems), folder
 
 
 def as_flags(options: Mapping[str, object]) -> list[str]:
-    return [f"{flag_for(option)}={value}" for option, value in options.items()]
+    return [flag_for(name) + f"={value}" * (value is not True) for name, value in options.items()]

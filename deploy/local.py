@@ -108,7 +108,7 @@ def _describe_nodes(
     coordinator: Coordinator, sizes: list[int], security: Security, plugins: Sequence[str]
 ) -> list[LocalNode]:
     logs = fresh_log_folder(coordinator)
-    shared = ["--coordinator", coordinator.url]
+    shared = ["--coordinator", coordinator.url, *["--insecure"] * security.insecure]
     shared += [f"--plugin={plugin}" for plugin in (*coordinator.run.settings.plugin, *plugins)]
     for option in ("tls_cert", "tls_key", "tls_ca", "tls_name"):
         if value := getattr(security, option):

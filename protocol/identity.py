@@ -7,6 +7,10 @@ TOKEN_KEY = ""
 REVOKED_KEY = "revoked"
 """No certificate has it."""
 
+# The digit is the version of the secret's format.
+INVITATION_PREFIX = "colme-node-1."
+READ_ONLY_PREFIX = "colme-read-1."
+
 NO_ADDRESS = "127.0.0.1:0"
 """What a dial-only node advertises."""
 

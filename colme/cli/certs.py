@@ -47,4 +47,4 @@ def command(folder: Path, hosts: tuple[str, ...], days: int, members: Path | Non
         Credentials.of(theirs).write(members, with_token=False)
     click.echo("# Set these for the coordinator, every node, colme status and colme stop.")
     for option, value in credentials.options(folder.absolute()).items():
-        click.echo(f"export COLME_{option.upper()}={shlex.quote(value)}")
+        click.echo(f"export COLME_{option.upper()}={shlex.quote(str(value))}")

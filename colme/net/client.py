@@ -11,7 +11,7 @@ import aiohttp
 from colme.net.asking import HUNG_UP, tls_failure
 from colme.net.channel import Channel
 from colme.net.greeting import greet_as_dialer, greet_with_key
-from colme.net.security import Security
+from colme.net.security import REFUSAL_HEADER, Security
 from colme.net.tunnel import Identity
 from colme.protocol import limits
 from colme.protocol.errors import ProtocolError, RefusedError
@@ -65,6 +65,7 @@ async def dial(
 
     A holder of the token needs an `identity` to reach an invited node.
     """
+    security.check_dialling(url)
     tls = _tls_arguments(url, security)
     if security.invitation:
         identity = security.invitation[1]
@@ -82,6 +83,10 @@ async def dial(
         except aiohttp.ClientSSLError as error:
             cause = getattr(error, "certificate_error", None) or error.os_error
             raise tls_failure(url, cause) from None
+        except aiohttp.WSServerHandshakeError as error:
+            if error.headers and (reason := error.headers.get(REFUSAL_HEADER)):
+                raise RefusedError(reason) from None
+            raise
         response = _response.get()
         assert response.connection and response.connection.transport
         channel = Channel(socket, response.connection.transport, response.close)

@@ -9,9 +9,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from colme.net.security import INVITATION_PREFIX
 from colme.net.tunnel import Identity, password_of
 from colme.protocol.errors import InputError
+from colme.protocol.identity import INVITATION_PREFIX
 
 SEED_BYTES = KEY_BYTES = 32
 CHECK_BYTES = 4

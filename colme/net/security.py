@@ -7,17 +7,22 @@ import ssl
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from colme.net.address import DEFAULT_PORT, Address
 from colme.net.tunnel import Identity
 from colme.protocol.errors import InputError, RefusedError
+from colme.protocol.identity import INVITATION_PREFIX, READ_ONLY_PREFIX
 from colme.system.textfile import read_text
 
 TOKEN_VARIABLE = "COLME_TOKEN"
 TOKEN_REMEDY = "give both the same COLME_TOKEN or --token-file"
-# The digit is the version of the secret's format.
-INVITATION_PREFIX = "colme-node-1."
-READ_ONLY_PREFIX = "colme-read-1."
+TLS_REMEDY = (
+    "run `colme certs credentials > credentials.sh` once, copy both to each machine and run "
+    "`. ./credentials.sh` there; or pass --insecure, as behind a proxy that ends TLS"
+)
+REFUSAL_HEADER = "Colme-Refusal"
+"""Says why a WebSocket was not opened, since aiohttp does not show that answer's body."""
 
 
 class TlsError(RefusedError):
@@ -86,17 +91,28 @@ class Security:
             raise InputError(f"--coordinator: TLS was asked for, so write https://{rest}")
         port = {"": DEFAULT_PORT, "http": 80, "https": 443}[scheme]
         address = Address.parse(rest.rstrip("/"), "--coordinator", port)
-        return f"{scheme}://{address}" if scheme else self.url(address)
+        url = f"{scheme}://{address}" if scheme else self.url(address)
+        self.check_dialling(url)
+        return url
+
+    def check_dialling(self, url: str) -> None:
+        parts = urlsplit(url)
+        address = Address(parts.hostname or "")
+        is_here = address.is_loopback or address.is_wildcard
+        if not (parts.scheme == "https" or is_here or self.insecure):
+            raise RefusedError(f"{url} is beyond loopback, with no TLS; {TLS_REMEDY}")
 
     def check_shared(self) -> None:
         if self.is_personal:
             raise InputError("a coordinator needs the shared token, not a secret from colme invite")
 
     def check_listening(self, address: Address) -> None:
-        if not (address.is_loopback or self.token or self.insecure):
+        if address.is_loopback or self.insecure:
+            return
+        needs = {f"token ({TOKEN_VARIABLE})": self.token, "TLS": self.uses_tls}
+        if lacking := " and no ".join(name for name, has in needs.items() if not has):
             raise InputError(
-                f"--listen {address} is open beyond this machine, with no token; set "
-                f"{TOKEN_VARIABLE} or --token-file, or pass --insecure to accept anyone"
+                f"--listen {address} is open beyond this machine, with no {lacking}; {TLS_REMEDY}"
             )
 
     @cached_property

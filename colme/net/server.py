@@ -9,17 +9,17 @@ from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from time import monotonic
 from typing import Any
-from urllib.parse import urlsplit
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from colme.net.access import OpenPort
 from colme.net.address import Address
 from colme.net.channel import Channel
 from colme.net.doorkeeper import Doorkeeper
 from colme.net.greeting import greet_as_listener, refuse
 from colme.net.inflating import inflate_body
-from colme.net.security import Security, digest_of
+from colme.net.security import REFUSAL_HEADER, Security, digest_of
 from colme.protocol import limits
 from colme.protocol.errors import ColmeError, InputError, ProtocolError, RefusedError
 
@@ -57,7 +57,7 @@ class Server:
         """The paths that a read-only secret may GET. Every other route needs the token."""
         self._security = security
         self._unguarded = {"/healthz"}
-        self._loopback_only = True
+        self._open_port: OpenPort | None = None
         self._pending: dict[Any, asyncio.TimerHandle] = {}
         self._dropped: deque[Any] = deque(maxlen=limits.MAX_PENDING_CONNECTIONS)
         self._count_connections: Callable[[], int] = lambda: 0
@@ -110,7 +110,12 @@ class Server:
     async def listening(self, address: Address) -> AsyncIterator[Address]:
         """Serve, and give the address with its real port."""
         self._security.check_listening(address)
-        self._loopback_only = address.is_loopback
+        if self._security.token is None:
+            self._open_port = OpenPort(address, insecure=self._security.insecure)
+            if self._security.insecure:
+                log.warning(
+                    "with --insecure and no token, anyone who reaches it controls %s", address
+                )
         context = self._security.server_context
         runner = web.AppRunner(
             self.app,
@@ -192,8 +197,13 @@ class Server:
         return response
 
     async def _answer(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        if request.path != "/healthz" and self._is_foreign_page(request):
-            return error_response(403, "requests from other sites' pages need a token")
+        if self._open_port and request.path != "/healthz":
+            is_channel = request.path in self._unguarded
+            if reason := self._open_port.objection(request, is_channel=is_channel):
+                self._complain(f"refused a request from {request.remote}: {reason}")
+                return web.json_response(
+                    {"error": reason}, status=403, headers={REFUSAL_HEADER: reason}
+                )
         if request.path == "/healthz" and self._has_token(request):
             self._release(request.protocol)
         if request.path in self._unguarded:
@@ -228,20 +238,6 @@ class Server:
     def _is_watcher(self, request: web.Request) -> bool:
         watchers = self.doorkeeper.watchers()
         return bool(watchers) and digest_of(_bearer(request)) in watchers
-
-    def _is_foreign_page(self, request: web.Request) -> bool:
-        """With no token, a web page could reach us through the user's browser."""
-        if self._security.token is not None:
-            return False
-        origin = request.headers.get("Origin")
-        try:
-            if origin is not None and urlsplit(origin).netloc != request.host:
-                return True
-            host = urlsplit(f"//{request.host}").hostname or ""
-        except ValueError:
-            return True
-        from_browser = request.headers.get("User-Agent", "").startswith("Mozilla/")
-        return self._loopback_only and from_browser and not Address(host).is_loopback
 
 
 def _bearer(request: web.Request) -> str:

@@ -31,6 +31,8 @@ class ClientOptions(Options):
     """The authority that signed the others' certificates (PEM). Default: the system's."""
     tls_name: str | None = None
     """The name that certificates must carry. Default: the host that is dialled."""
+    insecure: bool = False
+    """Listen and dial beyond loopback without TLS. With no token, anyone is then served."""
 
     def security(self) -> Security:
         given = self.model_dump(include={"tls_cert", "tls_key", "tls_ca", "tls_name", "insecure"})
@@ -44,8 +46,6 @@ class SecurityOptions(ClientOptions):
     """This process's certificate (PEM); turns TLS on."""
     tls_key: Path | None = None
     """The certificate's private key (PEM)."""
-    insecure: bool = False
-    """Listen beyond loopback with no token."""
 
 
 class CoordinatorUrl(Options):

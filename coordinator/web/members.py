@@ -16,13 +16,13 @@ from colme.coordinator.run.admissions import UNKNOWN
 from colme.coordinator.run.run import Run
 from colme.coordinator.web.answers import answer_with
 from colme.net.doorkeeper import Doorkeeper
-from colme.net.security import READ_ONLY_PREFIX, digest_of
+from colme.net.security import digest_of
 from colme.net.server import Server
 from colme.net.tunnel import Identity, key_of
 from colme.protocol import limits
 from colme.protocol.codec import Name
 from colme.protocol.errors import InputError, RefusedError
-from colme.protocol.identity import REVOKED_KEY, TOKEN_KEY
+from colme.protocol.identity import READ_ONLY_PREFIX, REVOKED_KEY, TOKEN_KEY
 
 log = logging.getLogger(__name__)
 

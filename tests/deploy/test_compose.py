@@ -105,6 +105,7 @@ def test_tls_can_be_turned_off(tmp_path):
     variables = services_in(tmp_path)["agent"]["environment"]
     assert variables["COLME_COORDINATOR"] == "http://coordinator:7400"
     assert not any("TLS" in name for name in variables)
+    assert variables["COLME_INSECURE"] == "true"
 
 
 def test_the_users_certificate_goes_to_the_coordinator_and_their_token_nowhere(tmp_path):

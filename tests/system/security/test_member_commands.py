@@ -70,19 +70,20 @@ def namespaces():
 
 def test_nodes_that_nobody_can_reach_pool_through_one_that_listens(namespaces, commands, tmp_path):
     hub, *hidden = namespaces
+    plain = "--insecure"
     at = "--coordinator=10.0.0.1:7400"
-    experiment = ("--agents=12", "--degree=4", "--rounds=30", "--means=0", "--no-report")
+    experiment = ("--agents=12", "--degree=4", "--rounds=30", "--means=0", "--no-report", plain)
     coordinator = commands.start(
         *(*hub, *COLME, "coordinator", "--listen=10.0.0.1:7400", "--out=out", *experiment),
         COLME_TOKEN=TOKEN,
     )
     url_of(coordinator)
-    tokens = TOKEN, colme("invite", "1", at, inside=hub).stdout.strip()
+    tokens = TOKEN, colme("invite", "1", at, plain, inside=hub).stdout.strip()
     for number, (inside, token) in enumerate(zip(hidden, tokens, strict=True)):
         flags = (f"--name={number}", "--agents=4", "--dial-only")
-        commands.start(*inside, *COLME, "node", at, *flags, COLME_TOKEN=token)
+        commands.start(*inside, *COLME, "node", at, plain, *flags, COLME_TOKEN=token)
     flags = ("--name=2", "--agents=4", "--listen=10.0.0.1")
-    commands.start(*hub, *COLME, "node", at, *flags, COLME_TOKEN=TOKEN)
+    commands.start(*hub, *COLME, "node", at, plain, *flags, COLME_TOKEN=TOKEN)
 
     output = coordinator.finish()
     assert "lost peer" not in output

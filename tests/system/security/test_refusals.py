@@ -2,6 +2,9 @@
 
 import asyncio
 import contextlib
+import re
+import select
+import socket
 
 import pytest
 from click.testing import CliRunner
@@ -21,7 +24,18 @@ def test_listening_beyond_loopback_needs_a_token(commands, tmp_path, command):
     output = commands.start(*COLME, command, "--listen=0.0.0.0:0").finish(2)
     assert "COLME_TOKEN" in output
     assert "--insecure" in output
+    assert "colme certs" in output
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("command", ["status", "invite a", "node"])
+def test_no_secret_leaves_the_machine_in_the_clear(commands, command):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        # The system reads this as loopback, while colme takes it for a name that may lead anywhere.
+        at = f"--coordinator=127.1:{listener.getsockname()[1]}"
+        output = commands.start(*COLME, *command.split(), at, COLME_TOKEN=TOKEN).finish(2)
+        assert re.search("no TLS.*colme certs.*--insecure", output)
+        assert not select.select([listener], [], [], 0)[0]
 
 
 def test_insecure_allows_it(commands):
