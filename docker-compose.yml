@@ -29,6 +29,7 @@ services:
       context: .
       args:
         BASE_IMAGE: ${COLME_BASE_IMAGE:-python:3.11-slim}
+        EXTRAS: ""
     command: [coordinator]
     # The entry point makes the run's secrets and folders, then gives up root for good.
     user: "0"

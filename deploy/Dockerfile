@@ -2,8 +2,8 @@
 ARG BASE_IMAGE=python:3.11-slim
 
 FROM ${BASE_IMAGE} AS build
-# Such as "parquet,mqtt".
-ARG EXTRAS=""
+# Only live nodes with --privacy need this one. Without it, the image is far smaller.
+ARG EXTRAS=privacy
 COPY . /src
 WORKDIR /src
 # colme comes from a wheel if the context has one, else from source. With a wheels/ folder

@@ -140,7 +140,8 @@ def _write_parts(
     if options.image:
         image, build = options.image, {}
     else:
-        arguments = {"BASE_IMAGE": options.base_image, "EXTRAS": ""}
+        extras = "privacy" if experiment.live and experiment.privacy else ""
+        arguments = {"BASE_IMAGE": options.base_image, "EXTRAS": extras}
         content = write_build_context(folder / "image", options.wheels)
         # Named after its content, so that Compose never takes an older build for it.
         image = f"colme:{hashlib.sha256(f'{content}{arguments}'.encode()).hexdigest()[:12]}"

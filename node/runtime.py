@@ -9,6 +9,7 @@ from dataclasses import replace
 from time import monotonic, time
 from typing import Any
 
+from colme.estimate.laplace import require_opendp
 from colme.estimate.registry import load_plugins
 from colme.net.address import Address
 from colme.net.channel import Channel
@@ -160,6 +161,7 @@ def _promise_of(options: NodeOptions) -> Promise | None:
         return None
     for problem in range_conflicts(options.valid) if options.valid else ():
         raise InputError(problem)
+    require_opendp()
     return Promise(epsilon=options.privacy, valid=options.valid)
 
 

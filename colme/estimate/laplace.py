@@ -1,6 +1,7 @@
 """Laplace noise on whole numbers. On floats, the low bits of a noisy sum would give it away."""
 
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,12 +16,19 @@ class Laplace(Protocol):
         """These agents' rows of sums, each plus a k drawn with odds of exp(−|k| / scale)."""
 
 
+def require_opendp() -> None:
+    if find_spec("opendp") is None:
+        raise InputError(
+            "--privacy in a live run needs OpenDP on each node; install colme with its extra "
+            "`privacy`, or run: pip install opendp"
+        )
+
+
 def secure_laplace(scale: float) -> Laplace:
     """OpenDP's exact sampler, whose bits come from the system's secure source."""
-    try:
-        from opendp import domains, measurements, metrics, mod  # Large, so loaded only here.
-    except ImportError:
-        raise InputError("--privacy in a live run needs OpenDP; pip install opendp") from None
+    require_opendp()
+    from opendp import domains, measurements, metrics, mod  # Large, so loaded only here.
+
     mod.enable_features("contrib")
     numbers = domains.vector_domain(domains.atom_domain(T="i64"))
     blur: Callable[[list[int]], Any] = measurements.make_laplace(

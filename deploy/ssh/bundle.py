@@ -21,7 +21,6 @@ from colme.protocol.errors import ColmeError
 LAUNCHER_ONLY = frozenset(
     {"asyncssh", "cryptography", "matplotlib", "networkx", "xstatic-d3"}
     | {"openpyxl", "pyarrow", "python-calamine", "python-dateutil"}
-    | {"opendp"}  # Very large, and an experiment's noise comes from its seed.
 )
 _OLD_MANYLINUX_NAMES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 

@@ -100,6 +100,13 @@ def test_every_folder_of_the_host_is_labelled_for_selinux(tmp_path):
     assert all("z" in volume.split(":")[2].split(",") for volume in bound)
 
 
+@pytest.mark.parametrize(("privacy", "extras"), [(None, ""), (1, "privacy")])
+def test_the_image_has_opendp_only_where_it_is_needed(tmp_path, privacy, extras):
+    experiment = Experiment(live=True, privacy=privacy, valid="0:1")
+    write_project(tmp_path, experiment, [1], ComposeOptions())
+    assert services_in(tmp_path)["coordinator"]["build"]["args"]["EXTRAS"] == extras
+
+
 def test_tls_can_be_turned_off(tmp_path):
     write_project(tmp_path, Experiment(), [1], ComposeOptions(image="a", no_tls=True))
     variables = services_in(tmp_path)["agent"]["environment"]

@@ -85,6 +85,7 @@ def _bootstrap_debian():
 def _dependency_wheels():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     arguments = [*_platform_flags(), *project["dependencies"]]
+    arguments += project["optional-dependencies"]["privacy"]
     constraints = ROOT / "constraints.txt"
     pins = constraints.read_text() if constraints.exists() else ""
     folder = CACHE / f"wheels-{hashlib.sha256(repr((arguments, pins)).encode()).hexdigest()[:16]}"

@@ -1,5 +1,7 @@
 """What a live node keeps to, whatever its coordinator says."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -179,6 +181,12 @@ def test_both_sides_refuse_a_run_in_which_the_promise_cannot_be_kept(experiment,
     with pytest.raises(UnfitError, match=f"node n keeps its samples private.*{named}"):
         Run(job, database, 0.0).register(hello, 0.0)
     database.close()
+
+
+def test_a_promise_without_opendp_is_refused_before_the_node_starts(monkeypatch):
+    monkeypatch.setitem(sys.modules, "opendp", None)
+    with pytest.raises(InputError, match="extra `privacy`"):
+        Node(NodeOptions(privacy=1), Security())
 
 
 def test_a_file_that_would_be_read_again_needs_state(wiretap):
