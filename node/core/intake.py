@@ -48,6 +48,8 @@ class Intake:
         )
         self.received: Floats = saved.get("received", np.zeros(setup.hosted))
         self._sampled_at: Floats = saved.get("sampled_at", np.full(setup.hosted, -np.inf))
+        self.last_time: Floats = saved.get("last_time", self._sampled_at.copy())
+        """Of the newest reading among those that came last: its own, or that of its arrival."""
         self.units, self.repeats = Units(saved.get("units", {})), Repeats(saved.get("repeats", {}))
         self.room = WaitingRoom.restored(saved["waiting"]) if saved else WaitingRoom()
         self._rehearsed: WaitingRoom | None = None
@@ -114,10 +116,17 @@ class Intake:
         kept: Ints = np.delete(np.arange(len(before)), forgotten)
         self.catalogue, numbers = Catalogue(with_rows), np.full(len(before), -1)
         numbers[kept] = self.catalogue.admit([before[number] for number in kept.tolist()])
-        received, sampled_at = self.received[kept], self._sampled_at[kept]
-        self.received = np.zeros(len(self.catalogue))
-        self._sampled_at = np.full(len(self.catalogue), -np.inf)
-        self.received[numbers[kept]], self._sampled_at[numbers[kept]] = received, sampled_at
+
+        def moved(old: Floats, blank: float) -> Floats:
+            new = np.full(len(self.catalogue), blank)
+            new[numbers[kept]] = old[kept]
+            return new
+
+        self.received, self._sampled_at = (
+            moved(self.received, 0.0),
+            moved(self._sampled_at, -np.inf),
+        )
+        self.last_time = moved(self.last_time, -np.inf)
         if (numbers != np.arange(len(before))).any():
             for room in filter(None, (self.room, self._rehearsed)):
                 room.renumber(numbers)
@@ -159,7 +168,12 @@ class Intake:
         if new := len(self.catalogue) - len(self.received):
             self.received = np.append(self.received, np.zeros(new))
             self._sampled_at = np.append(self._sampled_at, np.zeros(new))
-        self._sampled_at[series] = records.arrivals
+            self.last_time = np.append(self.last_time, np.zeros(new))
+        self._sampled_at[series], self.last_time[series] = records.arrivals, -np.inf
+        own = np.nan if records.times is None else records.times
+        np.maximum.at(
+            self.last_time, series, np.where(np.isnan(own), self._sampled_at[series], own)
+        )
         if records.units is not None:
             warned = self.units.set_aside.keys() & series.tolist()
             if not (passes := self.units.passing(series, records.units)).all():
@@ -261,6 +275,7 @@ class Intake:
             "series": self.catalogue.series,
             "received": self.received,
             "sampled_at": self._sampled_at,
+            "last_time": self.last_time,
             "units": self.units.save(),
             "repeats": self.repeats.save(),
             "waiting": (self.room if self._rehearsed is None else self._rehearsed).save(),

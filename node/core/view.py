@@ -68,7 +68,8 @@ class RunView:
     @property
     def columns(self) -> dict[str, Floats]:
         """The further figures of each row, by name."""
-        return self._intake.with_filtered(self._agents.columns(), len(self.ids))
+        columns = self._intake.with_filtered(self._agents.columns(), rows := len(self.ids))
+        return columns | ({"last_time": self._intake.last_time[:rows]} if self.is_live else {})
 
     @property
     def reported_columns(self) -> dict[str, Floats]:

@@ -75,7 +75,7 @@ class Broker:
         self._user = unquote(url.username) if url.username else None
         self._password = os.environ.get(PASSWORD_VARIABLE)
         if options.mqtt_password_file:
-            self._password = read_text(options.mqtt_password_file).rstrip("\n")
+            self._password = read_text(options.mqtt_password_file).rstrip("\r\n")
         # The input and the outputs share these settings, so each needs only one that uses it.
         if self._password and not any("@" in other.split("/")[2] for other in options.brokers):
             raise InputError(f"{flag}: a password needs a user, as in mqtt://USER@HOST/TOPIC")

@@ -154,9 +154,9 @@ async def test_influxdb_1(site, influx, caplog, monkeypatch):
     await until(lambda: has(1))
     await node.post(4, time="2024-03-01T10:00:00.5Z", **names)
     await until(lambda: has(2))
-    assert [(p["agent"], p["metric"], p["local_mean"]) for p in await points()] == [
-        ('é, "a"=b%5C', "air temp", 1),
-        ('é, "a"=b%5C', "air temp", 2.5),
+    assert [(p["time"], p["agent"], p["metric"], p["local_mean"]) for p in await points()] == [
+        ("2024-03-01T09:00:00Z", 'é, "a"=b%5C', "air temp", 1),
+        ("2024-03-01T10:00:00.5Z", 'é, "a"=b%5C', "air temp", 2.5),
     ]
 
 
