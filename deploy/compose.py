@@ -14,8 +14,7 @@ import yaml
 from pydantic import AfterValidator, Field
 
 from colme.deploy import container_entry as entry
-from colme.deploy.authority import CLUSTER_NAME
-from colme.deploy.credentials import FILE_NAMES, Credentials
+from colme.deploy.credentials import CLUSTER_NAME, FILE_NAMES, Credentials
 from colme.deploy.image import DEFAULT_BASE_IMAGE, write_build_context
 from colme.deploy.prepare import local_node_count, share_out
 from colme.net.address import DEFAULT_PORT

@@ -72,8 +72,7 @@ def _share_secrets() -> None:
             _share(SHARED / path.name, path.read_bytes())
     elif os.environ.get("COLME_TLS_CERT"):
         # Imported here, since nodes run this file too.
-        from colme.deploy.authority import issue
-        from colme.deploy.credentials import Credentials
+        from colme.deploy.credentials import Credentials, issue
 
         for name, content in Credentials.of(issue()).files.items():
             _share(SHARED / name, content)

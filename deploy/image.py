@@ -1,4 +1,4 @@
-"""A build context for an image of the running colme, however that was installed."""
+"""The files of the running colme, however it was installed, and an image's build context."""
 
 import base64
 import csv
@@ -6,14 +6,30 @@ import hashlib
 import io
 import shutil
 import zipfile
-from importlib import metadata
+from importlib import metadata, resources
 from pathlib import Path
 
-from colme.deploy.source import package_files
 from colme.protocol.errors import InputError
+
+PACKAGE = "colme"
 
 DEFAULT_BASE_IMAGE = "python:3.11-slim"
 WHEEL_RECORD = b"Wheel-Version: 1.0\nGenerator: colme\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+
+
+def package_files() -> dict[str, Path]:
+    """Each file by its path in site-packages, such as colme/node/__init__.py."""
+    return files_under(Path(str(resources.files(PACKAGE))), f"{PACKAGE}/")
+
+
+def files_under(folder: Path, prefix: str = "") -> dict[str, Path]:
+    files: dict[str, Path] = {}
+    for path in sorted(folder.iterdir()):  # Unlike rglob, this follows a checkout's links.
+        if path.is_file():
+            files[prefix + path.name] = path
+        elif path.is_dir() and path.name != "__pycache__":
+            files |= files_under(path, f"{prefix}{path.name}/")
+    return files
 
 
 def write_build_context(folder: Path, wheels: Path | None = None) -> str:

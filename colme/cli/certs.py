@@ -6,8 +6,7 @@ from pathlib import Path
 import click
 
 from colme.cli.help import subcommand
-from colme.deploy import authority
-from colme.deploy.credentials import Credentials
+from colme.deploy.credentials import DEFAULT_DAYS, MAX_DAYS, Credentials, issue_with_members
 
 
 @subcommand("certs", common="--host --members")
@@ -21,8 +20,8 @@ from colme.deploy.credentials import Credentials
 )
 @click.option(
     "--days",
-    type=click.IntRange(1, authority.MAX_DAYS),
-    default=authority.DEFAULT_DAYS,
+    type=click.IntRange(1, MAX_DAYS),
+    default=DEFAULT_DAYS,
     show_default=True,
     help="How long the certificate is valid.",
 )
@@ -40,7 +39,7 @@ def command(folder: Path, hosts: tuple[str, ...], days: int, members: Path | Non
 
     Copy the folder to every machine of the cluster.
     """
-    ours, theirs = authority.issue_with_members(hosts, days)
+    ours, theirs = issue_with_members(hosts, days)
     credentials = Credentials.of(ours)
     credentials.write(folder)
     if members:

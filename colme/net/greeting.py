@@ -2,12 +2,12 @@
 
 import hmac
 import secrets
+from collections.abc import Collection
 from typing import Annotated
 
 from pydantic import Field
 
 from colme.net.channel import Channel
-from colme.net.doorkeeper import Doorkeeper
 from colme.net.security import TOKEN_REMEDY, TlsError
 from colme.net.tunnel import Identity
 from colme.protocol.codec import PROTOCOL_VERSION, Decoder
@@ -18,6 +18,20 @@ from colme.protocol.identity import TOKEN_KEY, Introduction
 _challenge = Decoder[Challenge](Challenge)
 _answer = Decoder[Introduction](Introduction)
 _verdict = Decoder[Accepted | Refusal](Annotated[Accepted | Refusal, Field(discriminator="type")])
+
+
+class Doorkeeper:
+    def identity(self) -> Identity | None:
+        """What this end proves to invited nodes."""
+        return None
+
+    def admit(self, key: str) -> None:
+        """Raises RefusedError unless the owner of this key may open a channel."""
+        raise RefusedError("it takes no invitations")
+
+    def watchers(self) -> Collection[str]:
+        """The digests of the read-only secrets."""
+        return ()
 
 
 def prove(token: str | None, role: bytes, challenge: bytes, nonce: bytes) -> bytes:

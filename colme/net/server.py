@@ -16,8 +16,7 @@ from aiohttp.typedefs import Handler
 from colme.net.access import OpenPort
 from colme.net.address import Address
 from colme.net.channel import Channel
-from colme.net.doorkeeper import Doorkeeper
-from colme.net.greeting import greet_as_listener, refuse
+from colme.net.greeting import Doorkeeper, greet_as_listener, refuse
 from colme.net.inflating import inflate_body
 from colme.net.security import REFUSAL_HEADER, Security, digest_of
 from colme.protocol import limits

@@ -34,7 +34,7 @@ def colme_image(request: pytest.FixtureRequest) -> Iterator[str]:
     if given := request.config.getoption("--colme-image"):
         yield given
         return
-    from colme.testing.engine import temporary_image
+    from colme.testing.containers import temporary_image
 
     with temporary_image() as image:
         yield image

@@ -15,7 +15,7 @@ from colme.coordinator.documented import Documented
 from colme.coordinator.run.admissions import UNKNOWN
 from colme.coordinator.run.run import Run
 from colme.coordinator.web.answers import answer_with
-from colme.net.doorkeeper import Doorkeeper
+from colme.net.greeting import Doorkeeper
 from colme.net.security import digest_of
 from colme.net.server import Server
 from colme.net.tunnel import Identity, key_of

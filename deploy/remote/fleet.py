@@ -16,12 +16,10 @@ from typing import Any
 from colme.coordinator.experiment.job import Job
 from colme.coordinator.folder import claim_folder
 from colme.coordinator.service import Coordinator
-from colme.deploy.authority import CLOCK_SLACK
-from colme.deploy.credentials import Credentials, as_flags
+from colme.deploy.credentials import CLOCK_SLACK, Credentials, as_flags
 from colme.deploy.launch import fresh_log_folder, launch
 from colme.deploy.prepare import share_out
-from colme.deploy.remote.host import Host, on_each
-from colme.deploy.remote.network import find_addresses
+from colme.deploy.remote.host import Host, find_addresses, on_each
 from colme.deploy.remote.node import RemoteNode
 from colme.deploy.remote.shares import nodes_per_host
 from colme.deploy.watching import Watch

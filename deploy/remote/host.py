@@ -1,9 +1,10 @@
 """The launcher's end of the conversation with one machine's supervisor."""
 
 import asyncio
+import ipaddress
 import json
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -20,6 +21,8 @@ LOST_STATUS = 255  # As ssh exits.
 
 T = TypeVar("T")
 _Broken = Exception  # Pipes and SSH channels share no narrower class of error.
+
+MAX_DIALERS = 16
 
 
 class Platform(BaseModel):
@@ -177,3 +180,36 @@ async def on_each(failed: str, work: Iterable[tuple[str, Awaitable[T]]]) -> list
     if reasons:
         raise ColmeError(f"{len(reasons)} of {len(names)} hosts {failed}:{''.join(reasons)}")
     return results
+
+
+async def find_addresses(
+    hosts: Sequence[Host], given: Sequence[str | None], ports: Sequence[int]
+) -> list[str]:
+    """Each host's `given` address, or the first of its own, that the other hosts can dial."""
+    work = []
+    for index, host in enumerate(hosts):
+        dialers = [*hosts[index + 1 :], *hosts[:index]][:MAX_DIALERS] or [host]
+        work.append((host.name, _find(host, dialers, given[index], ports[index])))
+    return await on_each("cannot take peer links", work)
+
+
+async def _find(host: Host, dialers: list[Host], given: str | None, port: int) -> str:
+    port, word = await host.ask("listen_for_probes", port=port)
+    own = sorted(host.facts.addresses, key=_is_loopback)
+    candidates = [given] if given else ["127.0.0.1"] if dialers == [host] else own
+    reasons = []
+    for address in candidates:
+        for dialer in dialers:
+            if reason := await dialer.ask("dial", host=address, port=port, word=word):
+                reasons.append(f"{dialer.name} cannot reach it at {address} port {port}: {reason}")
+                break
+        else:
+            return address
+    raise ColmeError(
+        f"{reasons[0] if reasons else 'it has no address'}; check its address, and the ports that "
+        "its firewall lets through"
+    )
+
+
+def _is_loopback(address: str) -> bool:
+    return ipaddress.ip_address(address).is_loopback

@@ -14,8 +14,8 @@ from packaging import tags
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from colme.deploy.image import files_under, package_files
 from colme.deploy.remote.host import Platform
-from colme.deploy.source import files_under, package_files
 from colme.protocol.errors import ColmeError
 
 LAUNCHER_ONLY = frozenset(

@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import logging
+import shlex
+import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -11,13 +13,13 @@ import asyncssh
 
 from colme.coordinator.experiment.job import Job
 from colme.deploy.credentials import Credentials
+from colme.deploy.remote import supervisor
 from colme.deploy.remote.fleet import Fleet, HostPlan, check_job, unless_interrupted
-from colme.deploy.remote.host import Platform, on_each
+from colme.deploy.remote.host import Host, Platform, on_each
 from colme.deploy.remote.shares import nodes_per_host
 from colme.deploy.ssh import bundle
 from colme.deploy.ssh.connect import Connection, Connector
 from colme.deploy.ssh.hosts import HostList, Machine
-from colme.deploy.ssh.session import open_host
 from colme.deploy.watching import Watch
 from colme.net.address import Address
 from colme.protocol import limits
@@ -25,6 +27,21 @@ from colme.protocol.errors import ColmeError
 from colme.results.result import Result
 
 log = logging.getLogger(__name__)
+
+OLDEST_PYTHON = (3, 11)
+LOGIN_SECONDS = 60
+
+_USUAL_PYTHONS = (
+    "python{}.{}".format(*sys.version_info),
+    "python3",
+    *(f"python3.{minor}" for minor in range(11, 17)),
+    "python",
+)
+# Even Python 2 runs this, so a host with an old Python is told apart from one with none.
+_INTRODUCE = (
+    f"import sys; print('\\n{supervisor.MARK}%d %d %s' % "
+    "(sys.version_info[:2] + (sys.executable,)))"
+)
 
 
 class SshRun:
@@ -123,3 +140,46 @@ async def _forward(connection: Connection, listen: Address) -> asyncssh.SSHListe
             "its sshd does not forward ports; pass --advertise with an address of this machine "
             "that the hosts can reach"
         ) from None
+
+
+async def open_host(name: str, connection: Connection, python: str | None) -> Host:
+    source = Path(supervisor.__file__).read_bytes()
+    program = f"import sys; exec(sys.stdin.buffer.read({len(source)}))"
+    try:
+        async with asyncio.timeout(LOGIN_SECONDS):
+            command = shlex.join([await _find_python(connection, python), "-I", "-c", program])
+            process = await connection.create_process(
+                command, encoding=None, stderr=asyncssh.STDOUT
+            )
+            process.stdin.write(source)
+    except TimeoutError:
+        raise ColmeError(f"its shell did not answer within {LOGIN_SECONDS} seconds") from None
+    except (OSError, asyncssh.Error) as error:
+        raise ColmeError(f"it runs no commands: {error}") from None
+    return Host(name, process.stdin, process.stdout)
+
+
+async def _find_python(connection: Connection, chosen: str | None) -> str:
+    candidates = " ".join(map(_quote_path, [chosen] if chosen else _USUAL_PYTHONS))
+    script = f'for python in {candidates}; do "$python" -c {shlex.quote(_INTRODUCE)}; done; true\n'
+    # The login shell may be csh or fish, so the script goes to sh.
+    answer = await connection.run("sh", input=script, errors="replace")
+    if answer.exit_status != 0:
+        last_words = f"{answer.stdout!s}{answer.stderr!s}".strip().rpartition("\n")[2]
+        raise ColmeError(f"it runs no commands: {last_words or 'the session ended'}")
+    found = []
+    for line in str(answer.stdout).splitlines():
+        if line.startswith(supervisor.MARK):
+            major, minor, path = line.removeprefix(supervisor.MARK).split(" ", 2)
+            if (int(major), int(minor)) >= OLDEST_PYTHON:
+                return path
+            found.append(f"{path} is Python {major}.{minor}")
+    problem = found[0] if found else f"{chosen or 'python3'} was not found"
+    raise ColmeError(
+        "{}, and colme needs {}.{} or newer; ".format(problem, *OLDEST_PYTHON)
+        + "install one there, or give its path as python in the list of hosts"
+    )
+
+
+def _quote_path(path: str) -> str:
+    return f"~/{shlex.quote(path[2:])}" if path.startswith("~/") else shlex.quote(path)

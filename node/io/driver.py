@@ -2,10 +2,11 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from time import monotonic
 from typing import Any
@@ -14,7 +15,9 @@ import aiohttp
 
 from colme.net.channel import Channel
 from colme.net.client import RETRYABLE, describe, dial
+from colme.net.greeting import Doorkeeper
 from colme.net.security import Security
+from colme.net.tunnel import Identity
 from colme.node.core.boundary import (
     Actions,
     Closed,
@@ -27,21 +30,49 @@ from colme.node.core.boundary import (
     Tick,
 )
 from colme.node.core.core import Core
-from colme.node.io.neighbours import Neighbours
 from colme.node.io.state import State
 from colme.protocol import limits
 from colme.protocol.codec import encode
+from colme.protocol.control import Network
 from colme.protocol.errors import ColmeError, ProtocolError, RefusedError
-from colme.protocol.identity import NO_ADDRESS
+from colme.protocol.identity import NO_ADDRESS, REVOKED_KEY
 from colme.protocol.peer import PEER_PATH
 from colme.settings.faults import CRASH_STATUS
 from colme.system.running import wait_for_event
+
+NO_NETWORK = Network(round=0, nodes=[], directory=b"", links=b"")
 
 log = logging.getLogger(__name__)
 
 TICK = Tick()
 # Whatever the round waits for, so many are handled at once.
 MOST_WAITING_MESSAGES = 64
+
+
+class Neighbours(Doorkeeper):
+    def __init__(self, core: Core, security: Security) -> None:
+        self._core = core
+        self._invitation = security.invitation
+        self._holders = functools.lru_cache(1)(lambda pem: Identity(pem, security.token or ""))
+
+    @property
+    def _network(self) -> Network:
+        return self._core.view.run.network if self._core.view.run else NO_NETWORK
+
+    def identity(self) -> Identity | None:
+        if self._invitation:
+            return self._invitation[1]
+        return self._holders(self._network.holders) if self._network.holders else None
+
+    def key_of(self, host: int) -> str:
+        return next((info.key for info in self._network.nodes if info.node == host), REVOKED_KEY)
+
+    def admit(self, key: str) -> None:
+        if all(info.key != key for info in self._network.nodes):
+            raise RefusedError("its invitation is not that of a neighbour")
+
+    def watchers(self) -> Collection[str]:
+        return self._network.watchers
 
 
 @dataclass

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import colme
-from colme.deploy.authority import issue
+from colme.deploy.credentials import issue
 from colme.net.security import Security
 from support.live import until
 

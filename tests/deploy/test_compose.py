@@ -7,10 +7,9 @@ import pytest
 import yaml
 
 import colme
-from colme.deploy.authority import issue
 from colme.deploy.compose import ComposeOptions, place_agents, write_project
 from colme.deploy.container_name import claim_node, name_in
-from colme.deploy.credentials import Credentials
+from colme.deploy.credentials import Credentials, issue
 from colme.deploy.prepare import prepare
 from colme.settings import Experiment
 from support.images import OFFICIAL_IMAGE, ROOT

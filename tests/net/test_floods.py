@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 
 import pytest
 
-from colme.deploy.authority import CLUSTER_NAME, issue
+from colme.deploy.credentials import CLUSTER_NAME, issue
 from colme.net import server
 from colme.net.address import Address
 from colme.net.client import dial, new_session

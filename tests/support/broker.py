@@ -11,7 +11,7 @@ from time import monotonic
 
 import aiomqtt
 
-from colme.deploy.authority import issue
+from colme.deploy.credentials import issue
 from support.live import free_port, until
 
 USER, PASSWORD = "sensor", "correct horse"

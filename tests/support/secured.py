@@ -7,8 +7,7 @@ import sys
 import threading
 from urllib.parse import urlsplit
 
-from colme.deploy.authority import issue
-from colme.deploy.credentials import Credentials
+from colme.deploy.credentials import Credentials, issue
 
 COLME = (sys.executable, "-m", "colme")
 TOKEN = "correct-horse-battery-staple"

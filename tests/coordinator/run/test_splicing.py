@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from colme.coordinator.experiment.graphs import NO_EDGES, random_regular
-from colme.coordinator.run.splicing import splice
+from colme.coordinator.run.reaching import splice
 
 
 def checked_graph(edges, agents, degree):

@@ -4,8 +4,7 @@ import shutil
 
 import pytest
 
-from colme.testing.containers import ContainerCluster
-from colme.testing.engine import temporary_image
+from colme.testing.containers import ContainerCluster, temporary_image
 from support.images import ROOT, base_image, wheelhouse
 
 ORDINARY_USER = 4321

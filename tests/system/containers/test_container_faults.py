@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from colme.testing.cluster import ClusterError
-from colme.testing.engine import docker
+from colme.testing.containers import docker
 from support.clusters import are_parted, assert_each_sample_counted_once, is_whole, rounds_of
 
 pytestmark = [pytest.mark.containers, pytest.mark.timeout(1500), pytest.mark.xdist_group("compose")]

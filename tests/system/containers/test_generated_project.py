@@ -7,8 +7,7 @@ import sys
 
 import pytest
 
-from colme.testing.containers import ContainerCluster
-from colme.testing.engine import docker
+from colme.testing.containers import ContainerCluster, docker
 from support import conformance
 
 pytestmark = [pytest.mark.containers, pytest.mark.timeout(1500), pytest.mark.xdist_group("compose")]

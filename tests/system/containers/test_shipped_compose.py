@@ -6,7 +6,7 @@ import secrets
 import pytest
 
 from colme.testing.cluster import ClusterError
-from colme.testing.engine import docker
+from colme.testing.containers import docker
 from support.clusters import assert_same_as_simulated
 
 pytestmark = [pytest.mark.containers, pytest.mark.timeout(1500), pytest.mark.xdist_group("compose")]
