@@ -22,10 +22,12 @@ from support.stored_runs import (
     EXPERIMENTS,
     LIVE_RUNS,
     NODES,
+    PACE,
     ROUNDS,
     SWEEPS,
     flags,
     numbers,
+    write_growing,
     write_inputs,
 )
 
@@ -86,6 +88,15 @@ def early(site):
     kill([node])
 
 
+def followed(site):
+    """The node has read all of its growing file."""
+    write_growing(site.folder, numbers(5))
+    members = site.coordinator(PACE), site.node("north", input="growing.csv")
+    eventually(lambda: site.estimate("north")["samples"] == len(numbers(5)), "the file")
+    site.wait(40)
+    kill(members)
+
+
 def experiment(site, settings):
     plugin = {name: settings[name] for name in settings.keys() & {"plugin"}}
     members = [site.coordinator(settings), *(site.node(n, agents=2, **plugin) for n in NODES)]
@@ -124,8 +135,9 @@ if __name__ == "__main__":
         if run.since <= RELEASE:
             with scratch(name) as site:
                 live(site, run)
-    with scratch("early") as site:
-        early(site)
+    for make in (early, followed):
+        with scratch(make.__name__) as site:
+            make(site)
     for name, (since, settings) in EXPERIMENTS.items():
         if since <= RELEASE:
             with scratch(name) as site:

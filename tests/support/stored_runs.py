@@ -131,6 +131,10 @@ def write_inputs(folder):
     (folder / "lines.py").write_text(LINE)
 
 
+def write_growing(folder, values):
+    (folder / "growing.csv").write_text("place,value\n" + "".join(f"hall,{v}\n" for v in values))
+
+
 def flags(settings):
     return [
         f"--{name}" + ("" if value is True else f"={value}") for name, value in settings.items()

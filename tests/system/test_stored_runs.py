@@ -14,7 +14,16 @@ from colme.deploy.resuming import prepare_to_resume
 from colme.net.security import Security
 from colme.settings import Experiment
 from support.live import until
-from support.stored_runs import EXPERIMENTS, LIVE_RUNS, NODES, ROUNDS, numbers, write_inputs
+from support.stored_runs import (
+    EXPERIMENTS,
+    LIVE_RUNS,
+    NODES,
+    PACE,
+    ROUNDS,
+    numbers,
+    write_growing,
+    write_inputs,
+)
 
 pytestmark = pytest.mark.system
 
@@ -83,6 +92,14 @@ async def test_samples_from_before_any_coordinator_count(site):
     assert (await node.post(numbers(5), key="first"))[1]["accepted"] == 0
     await node.post([5])
     await node.shows(samples=25, local_mean=pytest.approx(5))
+
+
+@stored("followed")
+async def test_a_growing_file_is_read_on_from_where_the_node_was(site):
+    write_growing(site.folder, [*numbers(5), 5.5])
+    async with serving(site, PACE):
+        node = await site.start_node("north", {"input": "growing.csv"}, state=site.folder / "north")
+        await node.shows(received=25, local_mean=pytest.approx(5.02))
 
 
 @stored(*EXPERIMENTS)
