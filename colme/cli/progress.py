@@ -60,6 +60,7 @@ class LogLines:
             )
             self._has_last_round |= is_due
         else:
+            self._has_last_round = False  # A sweep has one run after another.
             is_due = waited >= pause or (status.state != self._state and line != self._line)
         if is_due:
             log.info("%s", line)
