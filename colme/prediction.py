@@ -85,12 +85,10 @@ def learner_of(results: Result | StrPath, agent: str, metric: str = "") -> Learn
     return _flat(result, models).holding(pooled)
 
 
-def _check_metric(metric: str, models: Models) -> None:
-    if metric not in models.rows_of:
-        choice = (
-            f"choose among {listing([*models.rows_of])}" if any(models.rows_of) else "it has none"
-        )
-        raise InputError(f"the run has no metric {metric!r}; {choice}")
+def _check_metric(metric: str, models: Models, place: str = "") -> None:
+    if metric not in (known := [*models.rows_of]):
+        choice = f"choose among {listing(known)}" if any(known) else "it has none"
+        raise InputError(f"{place}the run has no metric {metric!r}; {choice}")
 
 
 def _models_in(results: Result | StrPath) -> tuple[Result, Models]:
@@ -132,7 +130,7 @@ def _by_metric(table: Table, models: Models) -> Iterator[tuple[Models, Ints, Int
         metrics, codes = _names(table, column, "--metric-column")
     strangers = []
     for code, rows in rows_by_value(codes).items():
-        _check_metric(metric := metrics[code], models)
+        _check_metric(metric := metrics[code], models, f"{table.place(rows[0])}: ")
         own = models.of(metric)
         places = {series.agent: place for place, series in enumerate(own.series)}
         asked, whose = np.unique(agents[rows], return_inverse=True)
