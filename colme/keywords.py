@@ -63,6 +63,7 @@ class Keywords(TypedDict, total=False):
     level: float
     settle: int
     valid: str | Sequence[float | None] | Sequence[Sequence[float | None]]
+    release: Literal["exact", "blurred"]
     privacy: float
     plugin: str | Sequence[str]
     interval: float

@@ -12,6 +12,7 @@ from colme.coordinator.experiment.job import Job, algorithm_of, build_job
 from colme.coordinator.experiment.options import fill_options
 from colme.data.streams import streams_from
 from colme.estimate.algorithm import Algorithm
+from colme.estimate.family import Gossiping
 from colme.estimate.registry import (
     BUILT_IN,
     MODELS,
@@ -64,6 +65,10 @@ def prepare_quietly(
             f"--robust: {name} has no defence against false messages; use mix-colme, b-colme or "
             "c-colme, or drop --robust"
         )
+    if experiment.release == "blurred" and not issubclass(kind, Gossiping):
+        raise InputError(
+            f"--release blurred: {name} works with exact figures; use mix-colme, or drop --release"
+        )
     options = fill_options(name, options_model(kind), experiment.options)
     if options:
         experiment = experiment.model_copy(update={"options": options})
@@ -71,7 +76,21 @@ def prepare_quietly(
     check = partial(check_run_memory, traits=kind.traits, hosted_here=here)
     job = build_job(experiment, kind.traits, streams, check)
     check_lies(job.settings, kind)
-    return replace(job, based_on=nearest_built_in(kind))
+    notes = [*job.notes, *_what_peers_learn(job.settings, kind)]
+    return replace(job, notes=notes, based_on=nearest_built_in(kind))
+
+
+def _what_peers_learn(settings: Settings, kind: type[Algorithm]) -> list[str]:
+    is_hidden = settings.privacy or (settings.blurs and issubclass(kind, Gossiping))
+    if is_hidden or not settings.live or kind.traits.topology == "none":
+        return []
+    cause = "--release exact" if issubclass(kind, Gossiping) else settings.algorithm
+    if kind.traits.takes_rows:
+        return [f"With {cause}, peers hear each agent's exact model, which can give its rows away."]
+    return [
+        f"With {cause}, peers hear each agent's exact count and mean, and can work out its samples "
+        "from them. By default, mix-colme sends only blurred sums."
+    ]
 
 
 def announce(job: Job) -> Job:

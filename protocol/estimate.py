@@ -40,6 +40,9 @@ COLUMNS = {
     "repeats": Column("count", "How many readings were dropped, as repeats of earlier ones."),
     "own_share": Column("value", "The share of the estimate that is the agent's own mean."),
     "privacy": Column("value", "The epsilon of the releases that these figures come from."),
+    "blurred": Column(
+        "truth", "These figures come from blurred releases; its node has exact ones."
+    ),
     "trials": Column("value", "The agent's trials in all.", is_brief=True),
     "exposure": Column("value", "The agent's exposure in all.", is_brief=True),
     "last_time": Column("time", "When its last reading was taken."),

@@ -1,6 +1,7 @@
 import gc
 import importlib
 import logging
+import random
 import sys
 
 import pytest
@@ -21,6 +22,14 @@ def pytest_collection():
     finally:
         gc.freeze()
         gc.enable()
+
+
+@pytest.fixture(autouse=True)
+def reseed(monkeypatch):
+    """A live node in the test's own process draws the same blur in every run, and after a call."""
+    source = random.Random(0)
+    monkeypatch.setattr("colme.estimate.release.blurred.secret_bytes", source.randbytes)
+    return lambda: source.seed(0)
 
 
 @pytest.fixture

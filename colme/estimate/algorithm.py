@@ -60,6 +60,8 @@ class Setup:
     """Shape (K,): how many agents measure each one's metric. In a live run it is a guess."""
     metrics: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     """Shape (K,): a code for what each measures, which means nothing on another node."""
+    blurs: bool = False
+    """Whether peers hear only blurred copies of the agents' statistics."""
     only_listens: bool = False
     """Whether the agents' own summaries are noisier than their peers allow for."""
 

@@ -50,6 +50,10 @@ class Gossiping(Algorithm, Generic[H]):
         """Its own stages, through which readings pass once the common filters have kept them."""
         return ()
 
+    @abstractmethod
+    def spread(self, own: Summary) -> Floats:
+        """Shape (K, D): the least variance of a blurred release's noise; 0 where it is unknown."""
+
     @np.errstate(under="ignore")
     def step(self, round_number: int, own: Summary, inbox: Inbox) -> Step:
         self.heard = heard = self.hear(own, inbox)
@@ -92,6 +96,15 @@ class Family(Gossiping[Heard[F]]):
         """A usual value and a usual deviation, for topics that have the samples' unit."""
         nothing = np.zeros(len(fleet[0].weight))
         return Frame(nothing, nothing + 1)
+
+    def spread(self, own: Summary) -> Floats:
+        fleet = self.last_heard()
+        return np.where(fleet[0].weight > 0, self.frame(fleet).unit ** 2, 0).reshape(own.mean.shape)
+
+    def last_heard(self) -> F:
+        numbers = self.state["heard"].transpose(2, 0, 1).reshape(self.topics.width, -1)
+        fleet: F = self.topics.unpack(numbers)
+        return fleet
 
     @cached_property
     def _defence(self) -> Defence[F]:

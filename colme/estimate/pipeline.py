@@ -13,7 +13,9 @@ from colme.estimate.algorithm import Algorithm, Inbox, Setup, Summary
 from colme.estimate.checked import checked_columns, columns_of, stepper_of
 from colme.estimate.family import Gossiping
 from colme.estimate.models.base import Model
-from colme.estimate.releases import Private, Release
+from colme.estimate.release.base import Release
+from colme.estimate.release.blurred import Blurred
+from colme.estimate.release.private import Private
 from colme.estimate.samples import Samples
 from colme.estimate.scores import Scores
 from colme.estimate.stage import misfit, restore_arrays
@@ -26,7 +28,9 @@ Columns = dict[str, Floats]
 
 
 class Pipeline:
-    def __init__(self, kind: type[Algorithm], setup: Setup, promise: Promise | None) -> None:
+    def __init__(
+        self, kind: type[Algorithm], setup: Setup, promise: Promise | None, *, is_invited: bool
+    ) -> None:
         settings, hosted, for_prior = setup.settings, len(setup.ids), kind.traits.pools_by_prior
         promise = promise_in(settings, promise)
         self.release: Release | None = None
@@ -34,17 +38,21 @@ class Pipeline:
         if promise:
             self.release = Private(settings, promise, setup.ids, for_prior=for_prior)
         # A fleet that expects exact means would be misled by one node's noisy ones.
-        setup = replace(setup, only_listens=bool(promise and not settings.privacy))
+        only_listens = bool(promise and not settings.privacy)
+        blurs = settings.blurs and issubclass(kind, Gossiping) and not promise
+        setup = replace(setup, only_listens=only_listens, blurs=blurs)
         self.algorithm = algorithm = kind(setup)
         self.model = algorithm if isinstance(algorithm, Model) else None
         own = algorithm.filters() if isinstance(algorithm, Gossiping | Model) else ()
+        if blurs and isinstance(algorithm, Gossiping):
+            self.release = Blurred(setup, algorithm.spread, own, lambda: self.samples.summary())
         self.samples = Samples(settings, hosted, for_prior=for_prior, release=self.release, own=own)
         self._step = stepper_of(algorithm)
         self._understudy = kind(setup) if self.release and not _can_read(kind) else None
         """An algorithm whose round is one piece must play it again on the exact samples."""
         self._scores = Scores(hosted, settings.dimensions)
-        # An experiment's coordinator has all the samples, so nothing is kept from it.
-        self._secret = self.release if settings.live else None
+        # An experiment's coordinator has all the samples, and the shared token has one owner.
+        self._secret = self.release if settings.live and (promise or is_invited) else None
         self.estimate: Floats = np.full((hosted, settings.dimensions), np.nan)
         """From the exact samples."""
         self._released_estimate = self.estimate
@@ -59,10 +67,9 @@ class Pipeline:
         """Make this round's releases. Returns whom peers will see start afresh, if anyone."""
         drifted = self.samples.moments.take_drifted()
         if self.release:
-            # The exact samples' alarm stays here, and only released sums raise one for others.
             if self._understudy and drifted is not None:
                 self._understudy.forget(drifted)
-            drifted = self.release.advance(round_number)
+            drifted = self.release.advance(round_number, drifted)
         if drifted is not None:
             self.algorithm.forget(drifted)
         return drifted
@@ -119,9 +126,14 @@ class Pipeline:
             return self.columns()
         return self._secret.shown(columns_of(self.algorithm)) if self._has_stepped else {}
 
+    def reported_models(self, *, final: bool) -> dict[str, Array]:
+        return self.model.records(final=final, released=bool(self._secret)) if self.model else {}
+
     def scores(self) -> Floats:
         """Shape (2, K): the squared error that pooling saved, and that of going alone."""
-        return self.model.state["scores"].T if self.model else self._scores.totals()
+        if self.model and not self._secret:
+            return self.model.state["scores"].T
+        return self._scores.totals()
 
     def forget(self, rows: Bools) -> None:
         """Make these series as new."""
@@ -159,7 +171,8 @@ class Pipeline:
 
 def _can_read(kind: type[Algorithm]) -> bool:
     """A subclass may do anything in `step`, which `read` would not know of."""
-    return kind.step is Gossiping.step and kind.columns is Gossiping.columns
+    is_plain = kind.step is Gossiping.step and kind.columns is Gossiping.columns
+    return is_plain or (issubclass(kind, Gossiping) and issubclass(kind, Model))
 
 
 def _restore_state(algorithm: Algorithm, saved: Mapping[str, Array]) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from colme.estimate.drift import DriftDetector
 from colme.estimate.filters import Drift, Glitches, Valid
-from colme.estimate.releases import Release
+from colme.estimate.release.base import Release
 from colme.estimate.screening.rule import ValidRange
 from colme.estimate.stage import Arrays, Stage
 from colme.estimate.statistic import Moments

@@ -1,15 +1,21 @@
 """A stage of the way that readings take: a filter, a release or a statistic."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import ClassVar
 
 import numpy as np
 
-from colme.protocol.arrays import Array, Bools
+from colme.protocol.arrays import Array, Bools, Floats, Ints
 from colme.protocol.errors import InputError
 from colme.protocol.readings import Readings
 
 Arrays = Mapping[str, Array]
+Draw = Callable[..., Floats]
+"""Secret normal numbers, of the given shape for each row that is being released."""
+
+BLUR = 1.5
+"""The noise in a blurred sum, in variances of one sample. The next sum shows a block again, and
+with this much the two together tell no more than one with a noise of 1."""
 
 
 class Stage:
@@ -57,6 +63,9 @@ class Stage:
 
     def count_aside(self, rows: Array, count: Array | float) -> None:
         self.after.count_aside(rows, count)
+
+    def release(self, rows: Ints, draw: Draw) -> None:
+        """A family's own statistic takes a blurred copy here, and speaks only of that."""
 
     def forget(self, rows: Bools) -> None:
         """Make these series as new, in this stage alone."""

@@ -47,6 +47,7 @@ class Settings(Experiment):
     depth: Annotated[int, Field(ge=1, le=limits.MAX_DEPTH)]
     dimensions: Annotated[int, Field(ge=1, le=limits.MAX_DIMENSIONS)]
     drift: bool
+    robust: bool = False
     interval: Seconds
 
     @property
@@ -58,6 +59,11 @@ class Settings(Experiment):
     def known_sigma(self) -> float | None:
         """The deviation in every summary, if all know it. The noise of --privacy adds to it."""
         return None if self.privacy else self.told_sigma
+
+    @property
+    def blurs(self) -> bool:
+        """Whether a family's peers hear only blurred releases."""
+        return self.live if self.release is None else self.release == "blurred"
 
     @property
     def last_exchange(self) -> int | None:

@@ -1,6 +1,6 @@
 """Which samples count, and what is said of the estimates."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -19,6 +19,9 @@ class EstimateSettings(Options):
     valid: Ranges | None = None
     """LOW:HIGH, the range outside which samples are set aside. Either end may be left out, and
     commas separate the ranges of a vector's coordinates."""
+    release: Literal["exact", "blurred"] | None = None
+    """What peers hear from mix-colme, the regressions and the other families. Default: blurred in
+    live runs, and exact in experiments."""
     privacy: Epsilon | None = None
     """The epsilon of differential privacy for each sample, in all that leaves an agent. It needs
     --valid, to which samples are then clamped."""

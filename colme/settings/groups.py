@@ -84,7 +84,8 @@ class StreamSettings(Options):
     change_round: Round | None = None
     """The round in which some synthetic agents move to the next class."""
     resample: bool = False
-    """Draw from each agent's rows with replacement, in place of the file's order."""
+    """An experiment on the method, and no way to estimate: draw from each agent's rows with
+    replacement."""
 
 
 class LinkSettings(Options):
@@ -110,8 +111,9 @@ class LinkSettings(Options):
     """Let agents that lost links find new partners."""
     drift: bool | None = None
     """Let an agent notice that its mean changed, and start afresh. Default: on in live runs."""
-    robust: bool = False
-    """Defend b-colme and c-colme against false messages. mix-colme and the models always are."""
+    robust: bool | None = None
+    """Defend b-colme and c-colme against false messages. mix-colme and the models always are.
+    Default: on in live runs."""
 
 
 class ScheduleSettings(Options):

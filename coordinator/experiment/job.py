@@ -41,6 +41,7 @@ DEFAULT_ROUNDS = 2000
 DEFAULT_SIGMA = 2.0
 BERNOULLI_SIGMA = 0.5
 DEFAULT_LIVE_INTERVAL = 1.0
+DEFENSIBLE = ("b-colme", "c-colme")
 # What the first release chose for --data and --live, and so what its stored runs hold.
 FORMER_DEFAULT = "eb-colme"
 
@@ -267,6 +268,7 @@ def _fill_in(
         "sigma": sigma,
         "dimensions": dimensions,
         "drift": e.live if e.drift is None else e.drift,
+        "robust": e.live and algorithm in DEFENSIBLE if e.robust is None else e.robust,
         "interval": DEFAULT_LIVE_INTERVAL * e.live if e.interval is None else e.interval,
         "data": e.data and e.data.resolve(),
         "graph": family_of(e.graph)

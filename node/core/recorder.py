@@ -167,7 +167,7 @@ class Recorder:
             pairs = index.table.pairs(index.live)
         own = agents.pipeline.reported()
         degree, width = agents.live_degree(), agents.test.half_width(own)
-        models = agents.model.records(final=final) if agents.model else {}
+        models = agents.pipeline.reported_models(final=final)
         return Snapshot(
             round=agents.shown_round,
             agents=self._packed(agent_state, own, live_links=degree, half_width=width),

@@ -10,7 +10,8 @@ from colme.protocol.series import Series
 
 def new_samples(batches, features=0):
     """By series, or by place on a plain node. A model's rows end with so many features."""
-    tables = [np.asarray(rows, float).reshape(len(rows), -1) for rows in batches.values()]
+    given = [rows for rows in batches.values() if len(rows)] or [np.zeros((0, 1))]
+    tables = [np.asarray(rows, float).reshape(len(rows), -1 if len(rows) else 1) for rows in given]
     series = [name_of(key) for key, rows in batches.items() for _ in rows]
     table = np.concatenate(tables)
     if not features:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from colme.estimate import laplace
+from colme.estimate.release import laplace
 from colme.node.core.boundary import (
     CoordinatorConnected,
     NodeSetup,
@@ -29,11 +29,13 @@ from support.samples import new_samples
 PRIVATE = {"privacy": 1, "valid": "0:1"}
 
 
-def assignment_of(hosted, run, settings, node):
-    """Agent i of each of two nodes is linked to agent i of the other."""
+def assignment_of(hosted, run, settings, node, *, ring=(), key=""):
+    """Agent i of each of two nodes is linked to agent i of the other, and to i ± each of `ring`."""
     everyone = np.arange(2 * hosted)
     hosts = everyone // hosted
     own = everyone[hosts == node]
+    others = [(own + hosted) % (2 * hosted)]
+    others += [own[0] + (own + sign * step) % hosted for step in ring for sign in (1, -1)]
     return Assignment(
         run=run,
         node=node,
@@ -46,10 +48,13 @@ def assignment_of(hosted, run, settings, node):
         network=Network(
             round=0,
             nodes=[
-                NodeInfo(node=n, name=f"n{n}", address=f"n{n}:1", incarnation=1) for n in (0, 1)
+                NodeInfo(node=n, name=f"n{n}", address=f"n{n}:1", incarnation=1, key=key * n)
+                for n in (0, 1)
             ],
             directory=records(DIRECTORY_ENTRY, 2 * hosted, agent=everyone, node=hosts).tobytes(),
-            links=to_column(np.column_stack((own, (own + hosted) % (2 * hosted))), ID),
+            links=to_column(
+                np.column_stack((np.tile(own, len(others)), np.concatenate(others))), ID
+            ),
         ),
     )
 
@@ -57,7 +62,8 @@ def assignment_of(hosted, run, settings, node):
 class Wiretap:
     """The peer sends each frame back as its own, so that the node has something to hear."""
 
-    def __init__(self, hosted=1, setup=None, *, start=True, **settings):
+    def __init__(self, hosted=1, setup=None, *, start=True, ring=(), key="", **settings):
+        self._place = {"ring": ring, "key": key}
         self.hosted, self.now, self.state = hosted, 0.0, State(None)
         self.frames, self.reports, self.sent = [], [], []
         self._setup = {"folder": Path("state")} | (setup or {})
@@ -88,7 +94,9 @@ class Wiretap:
         """Another coordinator, or other settings."""
         self._runs += 1
         self.settings = live_job(**{"peer_timeout": 1000} | settings).settings
-        self.assignment = assignment_of(self.hosted, f"run {self._runs}", self.settings, 1)
+        self.assignment = assignment_of(
+            self.hosted, f"run {self._runs}", self.settings, 1, **self._place
+        )
         self.join()
 
     def join(self):
@@ -100,12 +108,13 @@ class Wiretap:
 
     def give(self, samples):
         """A sequence of samples for each agent."""
-        self._input.append(dict(enumerate(np.asarray(samples, float))))
+        self._input.append(dict(enumerate(samples)))
         self._deliver(len(self._input) - 1)
 
     def _deliver(self, start):
+        features = len(self.settings.features) if self._runs else 0
         for place, batches in enumerate(self._input[start:], start + 1):
-            self.submit(new_samples(batches), Note({"position": b"%d" % place}))
+            self.submit(new_samples(batches, features), Note({"position": b"%d" % place}))
 
     def crash(self, **setup):
         """With no last save. As from a followed file, unsaved samples come again."""

@@ -14,6 +14,7 @@ from colme.estimate.mix.noise import (
     MAX_LOUDNESS,
     MAX_RATIO_STEP,
     Own,
+    fleet_variance,
     noise_of,
     noise_statistics,
     usual_noise,
@@ -25,7 +26,7 @@ from colme.estimate.mix.start import start_prior, unconfirmed
 from colme.estimate.mix.topics import MAX_EVIDENCE, MAX_TALLY, MAX_WEIGHT, TOPICS, Fleet, Tally
 from colme.estimate.mix.unmeasured import read_by_range
 from colme.estimate.mix.view import view_of
-from colme.protocol.arrays import Array
+from colme.protocol.arrays import Array, Floats
 
 
 class Judged(NamedTuple):
@@ -88,6 +89,9 @@ class MixColme(Family[Fleet]):
             (MAX_WEIGHT, deviation, MAX_EXCESS * whole, 10, 20, 2 * deviation),
             (MAX_WEIGHT, MAX_RESIDUAL * np.sqrt(parts), MAX_EXCESS * parts),
         ]
+
+    def spread(self, own: Summary) -> Floats:
+        return fleet_variance(self.last_heard()).reshape(own.mean.shape)
 
     def frame(self, fleet: Fleet) -> Frame:
         variance = np.abs(fleet.whole.variance) + fleet.spread.variance

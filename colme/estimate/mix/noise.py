@@ -42,7 +42,8 @@ class Own(NamedTuple):
     @classmethod
     def of(cls, summary: Summary, *, sigma_known: bool) -> "Own":
         dimensions = summary.mean.shape[1]
-        count, variance = summary.count.repeat(dimensions), summary.deviation.ravel() ** 2
+        worth = summary.count if summary.weight is None else summary.weight
+        count, variance = worth.repeat(dimensions), summary.deviation.ravel() ** 2
         mean, varies = summary.mean.ravel(), (variance > 0) & (count > 1)
         if (blocks := summary.blocks) is None:
             nothing = np.zeros(len(count))

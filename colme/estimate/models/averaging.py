@@ -249,7 +249,7 @@ class Averaging(Model):
         terms = self.design.expand(rows)
         return self.flat.predictions(self._parameters(), agents, terms, self.setup.metrics)
 
-    def records(self, *, final: bool) -> dict[str, Array]:
+    def records(self, *, final: bool, released: bool = False) -> dict[str, Array]:
         verdicts = {"verdicts": self.state["verdicts"]}
         return verdicts | {"parameters": self._parameters()} if final else verdicts
 

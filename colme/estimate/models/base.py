@@ -53,7 +53,7 @@ class Model(Algorithm):
         """For rows with no value; it must change nothing. −1 − k is a stranger with k's metric."""
 
     @abstractmethod
-    def records(self, *, final: bool) -> dict[str, Array]:
+    def records(self, *, final: bool, released: bool = False) -> dict[str, Array]:
         """What the coordinator keeps, as in stored.py. It must change nothing."""
 
 

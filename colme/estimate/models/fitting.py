@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from colme.estimate.algebra import dot, over, upper
 from colme.estimate.algorithm import Setup
+from colme.estimate.models.blurring import Blur
 from colme.estimate.models.design import Design
 from colme.estimate.models.drift import ModelDrift
 from colme.estimate.models.fitted import fit_record, predictions_of, standardised
@@ -61,10 +62,11 @@ class Fitting(ABC):
     """The variance, in standard units, that all terms together are expected to explain."""
     most_at_once: ClassVar[int] = 4096
 
-    def __init__(self, setup: Setup, parts: int) -> None:
+    def __init__(self, setup: Setup, parts: int, *, watches: bool = False) -> None:
         self.setup, self.design, self._parts = setup, Design(setup.settings), parts
         self.width = 1 + len(self.design.terms)
         self.message = Message(self.width, parts)
+        self._drift = ModelDrift(self.design) if watches else None
         self.state = self.initial_state()
 
     @cached_property
@@ -79,10 +81,6 @@ class Fitting(ABC):
         drawn = randomness.normal(randomness.hashes(self.setup.settings.seed, Purpose.MEAN, *keys))
         centred: Floats = drawn - drawn.mean(axis=0)
         return centred
-
-    @cached_property
-    def _drift(self) -> ModelDrift | None:
-        return ModelDrift(self.design) if self.setup.settings.drift else None
 
     def initial_state(self) -> dict[str, Array]:
         """`census` and `fleet` are the message that was last heard."""
@@ -214,6 +212,23 @@ class Fitting(ABC):
         whole: Floats = half * stretch[:, None] + shift[:, None] * half[:, :, :1]
         return whole
 
+    def take_copy(self, exact: Self, rows: Ints, blur: Blur) -> None:
+        """Have these agents' rows be those of `exact`, blurred."""
+        sums, (_, variance) = exact.state["sums"][rows], exact.moments(rows)
+        shift, sums = blur(sums, exact.slopes(rows), exact.unexplained(rows, variance[:, -1]))
+        self.state["origin"][rows] = exact.state["origin"][rows] + shift
+        self.state["sums"][rows] = sums
+
+    def slopes(self, rows: Ints) -> Floats:
+        """In the user's units, as last fitted."""
+        scale = self.state["scale"][rows]
+        slopes: Floats = self.state["pooled"][rows, 1:] * over(scale[:, -1:], scale[:, :-1])
+        return slopes
+
+    @abstractmethod
+    def unexplained(self, rows: Ints, variance: Floats) -> Floats:
+        """The variance of a value around its model, given that around its mean."""
+
     @abstractmethod
     def expected(self, guesses: Floats) -> Floats:
         """The value that a sum of terms predicts."""
@@ -287,7 +302,7 @@ class Fitting(ABC):
             is_logistic=self.is_logistic,
         )
 
-    def records(self, *, final: bool) -> dict[str, Array]:
+    def records(self) -> dict[str, Array]:
         _, firsts = np.unique(self.setup.metrics, return_index=True)
         return {"fits": self.fits(EVERYONE), "fleet": np.concatenate([*map(self.stranger, firsts)])}
 

@@ -6,7 +6,7 @@ from colme.estimate.algebra import dot, over, times
 from colme.estimate.models.fitting import LEAST_NOISE, Fit, Fitting, Rows
 from colme.estimate.models.posterior import Evidence
 from colme.estimate.models.regression import Regression
-from colme.protocol.arrays import Floats
+from colme.protocol.arrays import Floats, Ints
 
 
 class LinearFitting(Fitting):
@@ -15,6 +15,12 @@ class LinearFitting(Fitting):
 
     def expected(self, guesses: Floats) -> Floats:
         return guesses
+
+    def unexplained(self, rows: Ints, variance: Floats) -> Floats:
+        state = self.state
+        noise = np.maximum(state["noise"][rows], state["usual_noise"][rows])
+        found: Floats = noise * state["scale"][rows, -1] ** 2
+        return np.where(found > 0, found, variance)
 
     def fit(self, rows: Rows) -> Fit:
         state, count = self.state, self.count[rows]

@@ -1,8 +1,11 @@
 """Logistic regression: a Newton step a round, on an agent's latest rows and sums of the older."""
 
+from typing import Self
+
 import numpy as np
 
 from colme.estimate.algebra import dot, logistic, over
+from colme.estimate.models.blurring import Blur
 from colme.estimate.models.fitted import standardised
 from colme.estimate.models.fitting import EVERYONE, Fit, Fitting, Rows, with_one
 from colme.estimate.models.posterior import Evidence, alone_of
@@ -14,6 +17,7 @@ STORED_ROWS = 128
 MAX_LOGIT_STEP = 1.5
 MAX_LOGIT = 9.0
 BLOCK_AGENTS = 32
+MAX_VARIANCE = 0.25
 
 
 class LogisticFitting(Fitting):
@@ -43,13 +47,30 @@ class LogisticFitting(Fitting):
         """The mean probability over the stored rows."""
         is_row = self.state["store"][..., 0]
         total = dot(logistic(self._logits(EVERYONE, coefficients[:, None])[:, 0]), is_row)
-        rows = np.minimum(self.count, STORED_ROWS)
-        return np.where(rows > 0, over(total, rows), logistic(coefficients[:, 0]))
+        rows = is_row.sum(axis=1)
+        return np.where(rows > 0, over(total, rows), logistic(dot(x, coefficients)))
 
     def set_scale(self, rows: Rows, centre: Floats, variance: Floats) -> None:
         """Logits need no scale."""
         super().set_scale(rows, centre, variance)
         self.state["centre"][rows, -1], self.state["scale"][rows, -1] = 0, 1
+
+    def unexplained(self, rows: Ints, variance: Floats) -> Floats:
+        return np.full(len(rows), MAX_VARIANCE)
+
+    def take_copy(self, exact: Self, rows: Ints, blur: Blur) -> None:
+        """The copy keeps no row. All are folded, around their last pooled logits."""
+        state, slopes = exact.state, exact.slopes(rows)
+        shift, self.state["sums"][rows] = blur(
+            state["sums"][rows], 0 * slopes, self.unexplained(rows, slopes)
+        )
+        self.state["origin"][rows] = state["origin"][rows] + shift
+        stored = state["store"][rows], state["outcomes"][rows], state["logits"][rows, 0]
+        sums = state["folded"][rows] + _sums(*stored)
+        mean, folded = blur(sums, slopes, exact.count[rows] / sums[:, 0, 0])
+        mean[:, :-1] -= shift[:, :-1]
+        ends = with_one(mean)
+        self.state["folded"][rows] = folded + folded[:, :1, :1] * ends[:, None] * ends[..., None]
 
     def drop(self, agents: Ints) -> None:
         super().drop(agents)

@@ -12,11 +12,13 @@ from colme.estimate.algorithm import Field, Inbox, Summary
 from colme.estimate.family import Answer, Gossiping
 from colme.estimate.gossip.kernel import aged, audience_of
 from colme.estimate.models.base import Model
+from colme.estimate.models.blurring import Blur
 from colme.estimate.models.design import Design
 from colme.estimate.models.fitted import standardised
 from colme.estimate.models.fitting import EVERYONE, NOISE_ROWS, Fit, Fitting
 from colme.estimate.models.message import MAX_AGE, PACE, Scale, within_bounds
 from colme.estimate.models.prior import Fleet, contribution_of
+from colme.estimate.stage import Draw, Stage
 from colme.estimate.student import student_quantile
 from colme.protocol.arrays import Array, Bools, Floats, Ints
 from colme.settings import Settings
@@ -35,6 +37,29 @@ class Fitted(NamedTuple):
     fit: Fit
 
 
+class ReleasedRows(Stage):
+    """Keeps the blurred copy of the agents' rows."""
+
+    name = "released_rows"
+
+    def __init__(self, exact: Fitting, copy: Fitting) -> None:
+        self._exact, self._copy, self.state = exact, copy, copy.state
+
+    def release(self, rows: Ints, draw: Draw) -> None:
+        exact = self._exact
+        if (unheard := rows[exact.state["census"][rows, 0] == 0]).size:
+            exact.set_scale(unheard, *exact.moments(unheard))
+        exact.refit(rows)
+        mean, variance = exact.moments(rows)
+        spread = np.maximum(variance, exact.state["scale"][rows] ** 2)
+        # A feature that neither it nor the fleet has seen vary borrows a scale from its size.
+        spread = np.where(spread > 0, spread, mean**2 / 100)[:, :-1]
+        self._copy.take_copy(exact, rows, Blur(exact.count[rows], spread, draw))
+
+    def forget(self, rows: Bools) -> None:
+        self._copy.drop(np.flatnonzero(rows))
+
+
 class Regression(Model, Gossiping[Scale]):
     statistic: ClassVar[type[Fitting]]
 
@@ -43,8 +68,17 @@ class Regression(Model, Gossiping[Scale]):
         """How many kinds of agent the prior can tell apart."""
 
     def __post_init__(self) -> None:
-        self._own = self.statistic(self.setup, self.options.parts)
+        setup, parts = self.setup, self.options.parts
+        self._own = self.statistic(setup, parts, watches=setup.settings.drift)
+        self._told = self.statistic(setup, parts) if setup.blurs else self._own
         self.state = self._own.state
+
+    def filters(self) -> Sequence[Stage]:
+        copy = [ReleasedRows(self._own, self._told)] * self.setup.blurs
+        return [*super().filters(), *copy]
+
+    def spread(self, own: Summary) -> Floats:
+        return Scale.of(self.state["census"]).working_variance[:, -1:]
 
     def initial_state(self) -> dict[str, Array]:
         return self._own.initial_state()
@@ -64,8 +98,8 @@ class Regression(Model, Gossiping[Scale]):
     def predict(self, agents: Ints, rows: Floats) -> dict[str, Floats]:
         return self._own.predict(agents, rows)
 
-    def records(self, *, final: bool) -> dict[str, Array]:
-        return self._own.records(final=final)
+    def records(self, *, final: bool, released: bool = False) -> dict[str, Array]:
+        return (self._told if released else self._own).records()
 
     def hear(self, released: Summary, inbox: Inbox) -> Scale:
         """An agent that hears nobody goes on with what it last heard."""
@@ -79,11 +113,12 @@ class Regression(Model, Gossiping[Scale]):
         size = np.maximum(size * np.where(heard.known > 0, heard.known, 1), 1)
         witnesses = audience_of(size, degree, np.full(len(size), PACE.least)).witnesses
         state["witnesses"] = np.maximum(witnesses, 1)
-        self._fitted = _fitted(self._own, heard)
+        self._told.state.update({name: state[name] for name in ("census", "fleet", "witnesses")})
+        self._released, self._fitted = released, _fitted(self._told, heard)
         return heard
 
     def speak(self, released: Summary, heard: Scale) -> Mapping[str, Array]:
-        rows, (scale, share, noise, fleet, fit) = self._own, self._fitted
+        rows, (scale, share, noise, fleet, fit) = self._told, self._fitted
         state, message = rows.state, rows.message
         age = np.minimum(heard.age + (scale.known > 0), MAX_AGE)
         scale = scale._replace(age=aged(age, state["counted"], rows.count))
@@ -100,7 +135,9 @@ class Regression(Model, Gossiping[Scale]):
         }
 
     def read(self, own: Summary, heard: Scale) -> Answer:
-        rows, fit = self._own, self._fitted.fit
+        rows, fit = self._told, self._fitted.fit
+        if self.setup.blurs and own is not self._released:
+            rows, fit = self._own, _fitted(self._own, heard).fit
         centre, scale = rows.state["centre"], rows.state["scale"]
         x = standardised(rows.moments(EVERYONE)[0][:, :-1], centre, scale)
         x[rows.count == 0, 1:] = 0

@@ -27,6 +27,7 @@ from colme.node.core.round.suspicion import Suspicion
 from colme.node.core.sources import Source
 from colme.protocol.arrays import Array, Bools, Floats, Ints, ids_from, pairs_from
 from colme.protocol.control import Assignment, Network, Promise
+from colme.protocol.identity import TOKEN_KEY
 from colme.protocol.peer import Frame
 from colme.protocol.readings import Readings
 from colme.protocol.series import metric_codes
@@ -73,7 +74,8 @@ class Agents:
         setup = Setup(
             settings, self.ids, candidates, ranks, sizes, metric_codes(assignment.metrics)
         )
-        self.pipeline = Pipeline(kind, setup, promise)
+        keys = (info.key for info in assignment.network.nodes if info.node == self._node)
+        self.pipeline = Pipeline(kind, setup, promise, is_invited=next(keys, "") != TOKEN_KEY)
         self.algorithm, self.samples = self.pipeline.algorithm, self.pipeline.samples
         self.model = self.pipeline.model
         summary = SummaryLayout(settings, quiet_rule=policy.quiet_rule)

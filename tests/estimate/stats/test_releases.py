@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from colme.estimate import laplace
-from colme.estimate.releases import Private
+from colme.estimate.release import laplace
+from colme.estimate.release.private import Private
 from colme.estimate.samples import Samples
 from colme.protocol.control import Promise
 from colme.protocol.readings import Readings
@@ -24,7 +24,7 @@ def test_blocks_double_from_one_sample_and_take_in_what_comes_at_once():
     counts = []
     for round_number, size in enumerate([1] * 8 + [20, 27, 1]):
         samples.add(Readings.of(0, np.ones((size, 1))))
-        releases.advance(round_number)
+        releases.advance(round_number, None)
         counts.append(releases.summary().count[0])
     assert counts == [1, 1, 3, 3, 3, 3, 7, 7, 28, 28, 28]
 
@@ -32,7 +32,7 @@ def test_blocks_double_from_one_sample_and_take_in_what_comes_at_once():
 def test_samples_are_clamped_and_none_is_set_aside():
     releases, samples = private(valid="-10:1000", for_prior=True)
     samples.add(Readings.of(0, np.array([[1.0], [1.1], [0.9], [1], [1], [1e9], [-1e9], [5]])))
-    releases.advance(1)
+    releases.advance(1, None)
     for summary in (releases.reported(), releases.summary(), samples.summary()):
         assert (summary.count[0], summary.mean[0, 0]) == (8, pytest.approx(125, abs=1e-2))
 
@@ -44,7 +44,7 @@ def test_released_means_are_unbiased_and_as_uncertain_as_they_say(for_prior):
     for round_number in range(7):
         values = np.array([0.3, 11]) + rng.choice([-0.3, 0.3], (hosted, 2))
         samples.add(Readings(np.arange(hosted), values))
-        releases.advance(round_number)
+        releases.advance(round_number, None)
     summary = releases.summary()
     variance = summary.deviation[0] ** 2 / 7
     assert (np.abs(summary.mean.mean(axis=0) - [0.3, 11]) < 4 * np.sqrt(variance / hosted)).all()
@@ -62,7 +62,7 @@ def test_a_change_shows_in_released_sums_and_a_steady_stream_does_not():
         rates = np.where(moves & (block == 9), 0.8, 0.3)
         for agent, rate in enumerate(rates):
             releases.apply(Readings.of(agent, rng.binomial(1, rate, (2**block, 1))))
-        if (changed := releases.advance(block)) is not None:
+        if (changed := releases.advance(block, None)) is not None:
             alarms |= changed
     assert (alarms == moves).all()
     assert (releases.summary().count == np.where(moves, 0, 1023)).all()
@@ -83,7 +83,7 @@ def test_live_noise_does_not_come_from_the_seed():
     def first_release(**settings):
         releases, samples = private(4, 1.0, seed=3, **settings)
         samples.add(Readings(np.arange(4), np.zeros((4, 1))))
-        releases.advance(1)
+        releases.advance(1, None)
         return releases.summary().mean.tolist()
 
     assert first_release() == first_release()

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import colme
-from colme.estimate import laplace, registry
-from colme.estimate.releases import Release
+from colme.estimate import registry
+from colme.estimate.release import laplace
+from colme.estimate.release.base import Release
 from colme.protocol.control import Promise, Report, Reset
 from support.wiretap import PRIVATE
 

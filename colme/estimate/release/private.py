@@ -1,19 +1,14 @@
-"""All that anyone else learns of an agent's samples, where that is not their exact statistic.
-
-Each sample joins its agent's open block. Once that is full, a round releases its sum with noise,
-and the exact sum is gone. So each sample is in exactly one release.
-"""
+"""With --privacy: each sample is in one block, whose sum is released once, with Laplace noise."""
 
 import math
-from abc import ABC, abstractmethod
 from statistics import NormalDist
 
 import numpy as np
 
-from colme.estimate import laplace
 from colme.estimate.blocks import BlockFigures
+from colme.estimate.release import laplace
+from colme.estimate.release.base import Release
 from colme.estimate.screening.rule import ValidRange
-from colme.estimate.stage import Stage
 from colme.estimate.summary import Summary
 from colme.protocol.arrays import Bools, Floats, Ints
 from colme.protocol.control import Promise
@@ -24,39 +19,6 @@ from colme.settings import Settings
 STEPS = 2**24
 # The chance that a block of a steady stream is taken for a change.
 FALSE_ALARM = 1e-4
-
-
-class Release(Stage, ABC):
-    """When a block is released follows from counts and earlier releases, never from a sample."""
-
-    clamps = False
-    """Whether it bounds the readings itself, in place of the filters."""
-    _has_news = False
-
-    @abstractmethod
-    def advance(self, round_number: int) -> Bools | None:
-        """Release the blocks that are full. Returns who starts afresh, if anyone does."""
-
-    @abstractmethod
-    def summary(self) -> Summary:
-        """For the algorithm and the peers."""
-
-    def reported(self) -> Summary:
-        """For the coordinator."""
-        return self.summary()
-
-    def shown(self, columns: dict[str, Floats]) -> dict[str, Floats]:
-        """For the coordinator, from the columns that follow from `summary`."""
-        return columns
-
-    def beside(self, exact: Summary) -> Summary:
-        """The agents' exact samples, to be read beside a prior that was learnt from releases."""
-        return exact
-
-    def take_news(self) -> bool:
-        """Whether a block was released since the last call."""
-        has_news, self._has_news = self._has_news, False
-        return has_news
 
 
 class Private(Release):
@@ -109,7 +71,8 @@ class Private(Release):
         np.add.at(self.state["open_sum"], readings.rows, self._steps(values))
         return readings._replace(values=values)
 
-    def advance(self, round_number: int) -> Bools | None:
+    def advance(self, round_number: int, drifted: Bools | None) -> Bools | None:
+        """The exact samples' alarm stays here, and only released sums raise one for others."""
         state = self.state
         rows = np.flatnonzero(state["open_count"] > state["count"])
         if not len(rows):
