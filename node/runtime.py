@@ -9,8 +9,8 @@ from dataclasses import replace
 from time import monotonic, time
 from typing import Any
 
-from colme.estimate.laplace import require_opendp
 from colme.estimate.registry import load_plugins
+from colme.estimate.release.laplace import require_opendp
 from colme.net.address import Address
 from colme.net.channel import Channel
 from colme.net.client import new_session

@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from colme.estimate.algebra import dot, logistic, over
+from colme.estimate.algebra import dot, logistic, over, times
 from colme.estimate.models.blurring import Blur
 from colme.estimate.models.fitted import standardised
 from colme.estimate.models.fitting import EVERYONE, Fit, Fitting, Rows, with_one
@@ -67,6 +67,10 @@ class LogisticFitting(Fitting):
         self.state["origin"][rows] = state["origin"][rows] + shift
         stored = state["store"][rows], state["outcomes"][rows], state["logits"][rows, 0]
         sums = state["folded"][rows] + _sums(*stored)
+        # The squared target is not kept, so it gets what rows that fit as usual would give.
+        pull = sums[:, -1, :-1]
+        explained = dot(pull, times(np.linalg.pinv(sums[:, :-1, :-1], hermitian=True), pull))
+        sums[:, -1, -1] = explained + exact.count[rows]
         mean, folded = blur(sums, slopes, exact.count[rows] / sums[:, 0, 0])
         mean[:, :-1] -= shift[:, :-1]
         ends = with_one(mean)

@@ -277,7 +277,7 @@ def test_a_gateways_releases_move_with_their_series(fleet):
 
 
 async def test_an_embedded_agent_knows_its_sample_and_its_neighbour_does_not(site):
-    await site.start_coordinator(algorithm="b-colme")
+    await site.start_coordinator(algorithm="b-colme", robust=False)
     private = colme.Agent(site.url, privacy=1, valid=(0, 10))
     async with private, colme.Agent(site.url) as neighbour:
         private.observe(12)
