@@ -94,12 +94,30 @@ def measure(folder: Path, case: str, samples: int) -> tuple[Any, Any]:
 
 def excesses(folder: Path) -> Iterator[tuple[str, list[str]]]:
     """Each case's name and flags."""
+    import pyarrow as pa
+    import pyarrow.parquet
+
     path = folder / "excess.csv"
     for name, piece in (("600 million rows", b"a,1\n"), ("a line of 2.4 GB", b"1111")):
         with path.open("wb") as file:
             file.write(gzip.compress(b"agent,value\n"))
             file.writelines(repeat(gzip.compress(piece * 1_000_000), 600))
         yield f"{name}, gzipped", ["--data", str(path)]
+    path.write_bytes(gzip.compress(b"agent,value\na,1" + b"," * 100_000_000))
+    yield "100 million commas, gzipped", ["--data", str(path)]
+    unused = [f"c{column}" for column in range(200_000)]
+    path.write_text(f"agent,value,{','.join(unused)}\n" + f"a,1{',' * len(unused)}\n" * 3)
+    yield "200,000 columns", ["--data", str(path)]
+    path.write_text(
+        "".join(f'{{"agent": "a", "value": 1, "{key}": 1}}\n' for key in unused[:20_000])
+    )
+    yield "20,000 records with a key each", ["--data", str(path)]
+    for name, rows, length in (("rows", 20_000_000, 1), ("texts", 2000, 1_000_000)):
+        cells = pa.DictionaryArray.from_arrays(np.zeros(rows, np.int8), ["1" * length])
+        tight = {"max_rows_per_page": rows, "row_group_size": rows, "store_schema": False}
+        table = pa.table({"agent": cells, "value": cells})
+        pyarrow.parquet.write_table(table, path, compression="zstd", **tight)
+        yield f"{path.stat().st_size} bytes of Parquet {name}", ["--data", str(path)]
     with path.open("wb") as file:
         file.truncate(5 * 2**30)
     yield "a file of 5 GiB", ["--data", str(path)]

@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +12,8 @@ import numpy as np
 
 from colme.data.cells import listing, name_of
 from colme.data.features import read_features, seconds_of
-from colme.data.formats import read_table, typed_table
+from colme.data.folders import read_table
+from colme.data.formats import typed_table
 from colme.data.table import Table
 from colme.data.times import read_times
 from colme.estimate.models.averaging import Averaging
@@ -110,8 +112,8 @@ def _flat(result: Result, models: Models) -> Flat:
 
 def _table(data: Any, settings: TableSettings, models: Models) -> Table:
     if isinstance(data, str | os.PathLike):
-        agent = settings.agent_column or "agent"
-        return read_table(Path(data), [[agent, *models.settings.features], [agent]], settings)
+        agent = settings.agent_columns or ("agent",)
+        return read_table(Path(data), [[*agent, *models.settings.features], agent], settings)
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(data, pandas.DataFrame):
         named = [name for name in data.index.names if name is not None and name not in data]
@@ -123,9 +125,10 @@ def _table(data: Any, settings: TableSettings, models: Models) -> Table:
 
 def _by_metric(table: Table, models: Models) -> Iterator[tuple[Models, Ints, Ints]]:
     """Each metric's models, its rows of the table, and their agents' places; -1 is a stranger."""
-    names, agents = _names(table, table.settings.agent_column or "agent", "--agent-column")
+    (table := replace(table)).join_names()  # A copy, whose added columns stay out of the output.
+    names, agents = _names(table, table.agent_name, "--agent-column")
     metrics, codes = [*models.rows_of], np.zeros(len(agents), np.int64)
-    column = table.settings.metric_column or "metric"
+    column = "/".join(table.settings.metric_columns) or "metric"
     if metrics[1:] or (metrics[0] and table.find(column) is not None):
         metrics, codes = _names(table, column, "--metric-column")
     strangers = []

@@ -4,6 +4,7 @@ import difflib
 import math
 import re
 import unicodedata
+from array import array
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -19,6 +20,7 @@ MISSING = frozenset(
     {"", "-", "--", "---", "–", "—", ".", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan"}
     | {"null", "\\n", "none", "nil", "missing", "unavailable", "unknown", "undefined", "no data"}
 )
+ANSWERS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "on": 1.0, "off": 0.0}
 
 _TOTAL = r"(grand|sub|row)?\W*(totals?|sum|summe|gesamt|mean|average|avg|median)"
 TOTAL = re.compile(rf"\W*{_TOTAL}\W*", re.IGNORECASE)
@@ -33,10 +35,6 @@ TIME_NAME = re.compile(
     r"(time|date|datetime|timestamp|epoch|elapsed|datum|zeit|fecha)(utc|local|m?s|sec|min|h)?"
     r"|year|month|week|day|hour|minute|seconds?|ts"
 )
-OWN_TIME = re.compile(
-    r"(time|date|datetime|timestamp|ts|datum|zeit)(utc|local)?|last(chang|updat)ed"
-)
-"""Holds a reading's time, even with no --time-column."""
 INDEX_NAME = re.compile(r"|index|indexlevel0|idx|unnamed0|row|record|round|step|sample|no|nr")
 
 TYPE_OR_RATE = re.compile(r"\d+[sdn]|1/[^\W\d].*|10\^.*")
@@ -46,6 +44,8 @@ AMBIGUOUS_NUMBER = (
     rf"^[^\d.,{TYPED}]*([1-9]\d?\d?[.,]\d\d\d|\d\d\d(,\d\d\d)+)(\s+\D.*|[^\d\s.,eE].*)?$"
 )
 """1,234 is a fraction or thousands, and 118,118,117 may be a list. For re and for Arrow."""
+CODED_NUMBER = r"^([+-]?0\d\d+|\+?9999+),\w(,|$)"
+"""NOAA writes a value and its quality code as +0187,1."""
 OTHER_MARK = {".": ",", ",": "."}
 _UNIT_START = r"[a-zA-ZµμΩ°º%‰℃℉$€£¥/\u0410-\u044f\u3380-\u33df]|\ufffd[a-zA-Z]"
 _UNIT = rf"({_UNIT_START})([^\d,;]|(?<=[msHO^])[23]){{0,15}}"
@@ -100,7 +100,8 @@ def matches(name: str, names: Sequence[str]) -> list[int]:
 def _signed(cell: str) -> str:
     """With a plain minus sign in front, where accountants write (2) or 2-."""
     text = text_of(cell).replace("−", "-").replace("\uff0d", "-").replace("\uff0e", ".")
-    return re.sub(r"^\((\d[\d.,]*)\)$|^(\d[\d.,]*)-$", r"-\1\2", text)
+    text = re.sub(r"^([$€£¥] ?)?\(([$€£¥]? ?\d[^()]*)\)( ?[$€£¥%])?$", r"-\1\2\3", text)
+    return re.sub(r"^([$€£¥] ?)-|^([$€£¥]?\d[\d.,]*)-$", r"-\1\2", text)
 
 
 def number_of(cell: str, mark: str) -> tuple[float, str]:
@@ -118,6 +119,20 @@ def number_of(cell: str, mark: str) -> tuple[float, str]:
     return float(parts["sign"] + digits), (parts["currency"] or parts["unit"] or "").strip()
 
 
+def lone_number(text: str, decimal: str) -> tuple[float, str]:
+    """As `number_of`, where no other cell can show the decimal mark."""
+    if decimal != "comma" and PLAIN_NUMBER.fullmatch(text):
+        return float(text), ""
+    if decimal == "comma" and re.search(r"\.\d", text) and "," not in text:
+        raise ValueError(f"{quoted(text)} has a point, and --decimal is comma")
+    if decimal == "auto" and "," in text and re.match(f"{AMBIGUOUS_NUMBER}|{CODED_NUMBER}", text):
+        raise ValueError(
+            f"{quoted(text)} could be thousands or a list; name the mark with --decimal"
+        )
+    has_comma = decimal == "auto" and "," in text and fitting_marks(text) == [","]
+    return number_of(text, "," if decimal == "comma" or has_comma else ".")
+
+
 def fitting_marks(cell: str) -> list[str]:
     """The decimal marks with which a cell is a number; none if it is text."""
     text = _signed(cell)
@@ -130,7 +145,8 @@ def numbers_among(words: Iterable[str]) -> list[float]:
     for word in words:
         with suppress(ValueError):  # One past the limit is still skipped as a word.
             numbers += [number_of(word, mark)[0] for mark in fitting_marks(word)[:1]]
-    return numbers
+    # A column of 32-bit floats has -999.9 as -999.9000244.
+    return numbers + array("f", numbers).tolist()
 
 
 def is_bare_number(cell: str) -> bool:

@@ -73,9 +73,14 @@ def _commas_are_in_numbers(head: list[str], others: Iterable[str]) -> bool:
     return False
 
 
-def delimited_blocks(name: str, head: list[str], rest: TextIO, delimiter: str) -> Iterator[Block]:
-    """Arrow reads the blocks whose lines are all alike, and the csv module the others."""
-    text, first, width, widest = "".join(head), 1, 0, ""
+def delimited_blocks(
+    name: str, read: list[str], rest: TextIO, delimiter: str, first: int
+) -> Iterator[Block]:
+    """Arrow reads the blocks whose lines are all alike, and the csv module the others.
+
+    `read` has the head, from line `first` on, and then any more that was taken from `rest`.
+    """
+    text, ahead, width, widest = read[0], io.StringIO(read[1], newline="\n"), 0, ""
     if delimiter == " ":
         text = re.sub(r"(?m)^# +(?=[^\d\n]*$)", "##", text)  # In "# time value", # is no column.
     while text:
@@ -85,7 +90,7 @@ def delimited_blocks(name: str, head: list[str], rest: TextIO, delimiter: str) -
         else:
             count = text.count("\n") + (not text.endswith("\n"))
             # Without `strict`, an unclosed quote would swallow the rest of the file in silence.
-            source = chain(io.StringIO(text, newline="\n"), rest)
+            source = chain(io.StringIO(text, newline="\n"), ahead, rest)
             reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True)
             lines, rows = [], []
             try:
@@ -102,9 +107,8 @@ def delimited_blocks(name: str, head: list[str], rest: TextIO, delimiter: str) -
             yield lines, rows
             count, width = reader.line_num, len(rows[-1])
         first += count
-        text = (rest.read(BLOCK_CHARS * min(1 + width // 100, 8)) + rest.readline()).replace(
-            "\ufeff", ""
-        )
+        size = BLOCK_CHARS * min(1 + width // 100, 8)
+        text = (ahead.read() + rest.read(size) + rest.readline()).replace("\ufeff", "")
 
 
 def _check_gaps(name: str, first: int, lines: list[str], widest: str) -> str:

@@ -19,7 +19,7 @@ HEADERS = (("a", "b"), ("source", "target"), ("from", "to"))
 def load_edges(path: Path, names: Sequence[str] | None) -> tuple[list[str], Ints]:
     """The agents (`names`, or else by first appearance) and their distinct links, with a < b."""
     # Only a run that reads a table loads Arrow.
-    from colme.data.formats import read_table
+    from colme.data.folders import read_table
     from colme.data.samples import agents_in
 
     table = read_table(path, HEADERS, TableSettings())

@@ -1,14 +1,13 @@
 """Reading a file as a table, by what it holds and whatever it is called."""
 
-import csv
 import io
 import json
 import re
 import tempfile
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
@@ -18,35 +17,46 @@ import pyarrow.compute as pc
 
 from colme.data import cells, documents
 from colme.data.cells import TYPED, cell_of
-from colme.data.delimited import BLOCK_CHARS, delimited_blocks, delimiter_of
+from colme.data.delimited import BLOCK_CHARS, DELIMITERS, delimited_blocks, delimiter_of
+from colme.data.moments import kind_of_time
 from colme.data.sheets import sheet_table
 from colme.data.table import (
+    COMMENT,
     HEAD_ROWS,
+    MAX_COLUMNS,
     Table,
     Wanted,
     check_size,
+    check_width,
     columns_of,
-    filled,
+    named_header,
     table_of,
 )
 from colme.protocol import limits
+from colme.protocol.arrays import Ints
 from colme.protocol.errors import InputError
 from colme.settings.table import TableSettings
 from colme.system.textfile import as_text, encoding_of, open_bytes, quoted
 
 Records = Iterator[tuple[int, documents.Record]]
+LineReader = Callable[[str], list[documents.Record]]
 
+MAX_PREAMBLE_LINES = 5000
 MAX_LINE_BYTES = 256 * limits.MIB
 PARSED_GROWTH = 16
 """How many times its size a document takes in memory."""
+MAX_EXPANSION = 10_000
+"""Of a Parquet file, from its size on the disk to that of its cells."""
+MAX_SPARSE_CELLS = 20_000_000
+"""Of records that each have keys of their own."""
 
-_JSON_START = re.compile(r'\s*(\{\s*("|$)|\[[\s\[]*(\{|$))')
-_INFLUX_START = re.compile(r"#(group|datatype|default)[, ]|,result,table,")
+_NO_ROWS = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]*[{[]|PK\x03\x04|PAR1|\xd0\xcf\x11\xe0")
+_JSON_START = re.compile(r'\s*(\{\s*("|$)|\[\s*([{[]|$))')
 _BETWEEN_RECORDS = re.compile(r"(?:[\s\ufeff]|(?:#|//|```|CREATE DATABASE ).*)*+")
 
 
-def read_table(path: Path, wanted: Wanted, settings: TableSettings) -> Table:
-    table = Table(str(path), [], None, np.empty(0), settings)
+def file_table(path: Path, name: str, wanted: Wanted, settings: TableSettings) -> Table:
+    table = Table(name, [], None, np.empty(0), settings)
     with ExitStack() as stack:
         file = stack.enter_context(open_bytes(path))
         copy = None if path.is_file() else stack.enter_context(tempfile.TemporaryFile())
@@ -56,16 +66,16 @@ def read_table(path: Path, wanted: Wanted, settings: TableSettings) -> Table:
         start = file.read(5)
         file.seek(0)
         if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-            with _damage_reported(table.name, "a spreadsheet"):
+            with damage_reported(table.name, "a spreadsheet"):
                 return sheet_table(table, io.BytesIO(file.read()), wanted)
         if settings.sheet is not None:
-            raise InputError(f"{path} is not a workbook. Leave out --sheet.")
+            raise InputError(f"{name} is not a workbook. Leave out --sheet.")
         if start == b"PAR1\x15" or path.suffix.lower() == ".parquet":
-            with _damage_reported(table.name, "Parquet"):
+            with damage_reported(table.name, "Parquet"):
                 return _parquet_table(table, file)
         encoding = settings.encoding or encoding_of(sample)
         if not settings.encoding and "1252" in str(encoding):
-            table.notes.append(f"{path}: read as {encoding}. If names look wrong, pass --encoding.")
+            table.notes.append(f"{name}: read as {encoding}. If names look wrong, pass --encoding.")
         return _text_table(table, stack.enter_context(as_text(file, encoding)), wanted, height)
 
 
@@ -95,16 +105,20 @@ def _texts(column: Any) -> Any:
 
 def _survey(name: str, file: BinaryIO, copy: BinaryIO | None) -> tuple[bytes, int]:
     """Check the limits in little memory. Gives the bytes that show the encoding, and the lines."""
-    sample, size, height, unbroken = b"", 0, 0, 0
-    while chunk := file.read(128 * limits.KIB):
+    sample, size, height, unbroken, has_rows = b"", 0, 0, 0, True
+    separators = np.zeros(len(DELIMITERS), np.int64)
+    while chunk := file.read(MAX_COLUMNS):
+        has_rows = has_rows if sample else not _NO_ROWS.match(chunk)
         if not sample or (sample.isascii() and not chunk.isascii()):
             sample = chunk
-        ends = int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == (10 if 10 in chunk else 13)))
-        size, height, unbroken = (
-            size + len(chunk),
-            height + ends,
-            0 if ends else unbroken + len(chunk),
-        )
+        end = b"\n" if 10 in chunk else b"\r"
+        ends = int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == end[0]))
+        size, height = size + len(chunk), height + ends
+        unbroken = 0 if ends else unbroken + len(chunk)
+        if has_rows:  # Only a line that spans chunks can have too many.
+            separators += _separators(chunk[: chunk.find(end)] if ends else chunk)
+            check_width(name, int(separators.max()))
+            separators = _separators(chunk[chunk.rfind(end) :]) if ends else separators
         if unbroken > MAX_LINE_BYTES:
             raise InputError(f"{name} has a line over the limit of {MAX_LINE_BYTES:,} bytes.")
         check_size(name, height, size + unbroken * PARSED_GROWTH // 2)
@@ -113,8 +127,12 @@ def _survey(name: str, file: BinaryIO, copy: BinaryIO | None) -> tuple[bytes, in
     return sample, height
 
 
+def _separators(data: bytes) -> Ints:
+    return np.array([*map(data.count, DELIMITERS.encode())])
+
+
 @contextmanager
-def _damage_reported(name: str, kind: str) -> Iterator[None]:
+def damage_reported(name: str, kind: str) -> Iterator[None]:
     """The libraries for binary formats fail in many ways on a damaged file."""
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -132,26 +150,50 @@ def _text_table(table: Table, text: TextIO, wanted: Wanted, height: int) -> Tabl
     first = next((line for line in head if not _BETWEEN_RECORDS.fullmatch(line)), "")
     lines = enumerate(chain(head, text), 1)
     if _JSON_START.match(first):
-        value = (table.settings.value_column or wanted[-1])[0]
+        value = (table.settings.value_column or ("value",))[0]
         return _record_table(table, _json_records(table.name, "".join(head), text, value))
-    if any(map(_INFLUX_START.match, head[:5])):
-        return _record_table(table, _annotated_records(lines))
+    if any(map(documents.INFLUX_START.match, head[:5])):
+        return _record_table(table, _line_records(table.name, lines, documents.AnnotatedCsv().read))
     if documents.LINE_PROTOCOL.fullmatch(first):
-        return _record_table(table, _line_records(table.name, lines))
+        return _record_table(table, _line_records(table.name, lines, _point))
+    head += text.readlines(BLOCK_CHARS // 2)
+    skipped = _preamble_lines(head[:MAX_PREAMBLE_LINES], wanted)
+    head, more = head[skipped : skipped + HEAD_ROWS], head[skipped + HEAD_ROWS :]
     table.delimiter = delimiter_of(head, wanted)
-    return table_of(
-        table, delimited_blocks(table.name, head, text, table.delimiter), wanted, height
+    blocks = delimited_blocks(
+        table.name, ["".join(head), "".join(more)], text, table.delimiter, skipped + 1
     )
+    return table_of(table, blocks, wanted, height)
+
+
+def _preamble_lines(lines: list[str], wanted: Wanted) -> int:
+    """Enough of a long preamble to bring the header near the top."""
+    rows = ((at, line) for at, line in enumerate(lines) if line.strip() and not COMMENT.match(line))
+    first, word = next(rows, (0, "")), wanted[0][0].casefold()
+    named = (
+        at
+        for at, line in chain([first], rows)
+        if word in line.casefold() and named_header([re.split("[\t;|,]", line)], wanted[:2]) == 0
+    )
+    start = next(named, first[0])
+    return start - 10 if start > HEAD_ROWS // 4 else 0
 
 
 def _record_table(table: Table, records: Records) -> Table:
     """Every key is a column."""
     keys: dict[str, None] = {}
     lines: list[int] = []
-    parts = []
+    parts, fields = [], 0
     while batch := list(islice(records, 10_000)):
         keys |= dict.fromkeys(key for _, record in batch for key in record)
         lines += [line for line, _ in batch]
+        fields += sum(len(record) for _, record in batch)
+        check_width(table.name, len(keys))
+        if len(keys) * len(lines) > max(MAX_SPARSE_CELLS, 100 * fields):
+            raise InputError(
+                f"{table.name} has {len(keys):,} keys in {len(lines):,} records, over the limit "
+                'for so few in each. Write records such as {"agent": "a", "value": 1}.'
+            )
         check_size(table.name, len(keys) * len(lines))
         rows = [[cell_of(record.get(key)) for key in keys] for _, record in batch]
         parts.append(columns_of(rows, len(keys)))
@@ -171,7 +213,8 @@ def _json_records(name: str, text: str, rest: TextIO, wanted: str) -> Records:
         line, counted_to = line + text.count("\n", counted_to, at), at
         try:
             document, at = decoder.raw_decode(text, at)
-            yield from ((line, record) for record in documents.records_in(document, wanted))
+            rows = documents.records_in(_as_rows(document), wanted)
+            yield from ((line, record) for record in rows)
         except json.JSONDecodeError as error:
             check_size(name, size=len(text), growth=2 * PARSED_GROWTH)
             more = rest.read(max(BLOCK_CHARS, len(text) - at)) + rest.readline()
@@ -181,40 +224,87 @@ def _json_records(name: str, text: str, rest: TextIO, wanted: str) -> Records:
                 line += text.count("\n", at, error.pos)
                 raise InputError(f"{name}, line {line}: not valid JSON ({error.msg}).") from None
             text, at, counted_to = text[at:] + more, 0, 0
-        except (ValueError, TypeError, RecursionError) as error:
-            raise InputError(
-                f'{name}, line {line}: {error}. Write records such as {{"agent": "a", "value": 1}}.'
-            ) from None
+        except (ValueError, TypeError, OverflowError, RecursionError) as error:
+            remedy = ' Write records such as {"agent": "a", "value": 1}.' * (
+                "answered" not in str(error)
+            )
+            raise InputError(f"{name}, line {line}: {error}.{remedy}") from None
 
 
-def _line_records(name: str, lines: Iterable[tuple[int, str]]) -> Records:
+def _as_rows(document: Any) -> Any:
+    """Records, from the other ways in which pandas and its like write a whole table."""
+    parts = list(document.values()) if isinstance(document, dict) else document
+    kinds = set(map(type, parts)) if isinstance(parts, list) else set()
+    if kinds == {list} and not any(isinstance(cell, dict | list) for p in parts for cell in p[:1]):
+        if isinstance(document, dict):
+            return [dict(zip(document, row, strict=True)) for row in _padded(parts)]
+        has_header = not any(cells.fitting_marks(str(cell)) for cell in parts[0])
+        names = parts[0] if has_header else range(1, max(map(len, parts)) + 1)
+        return {"columns": list(names), "data": parts[has_header:]}
+    if kinds == {dict} and isinstance(document, dict):
+        if index := _index_name(document):
+            return [{index: label} | row for label, row in document.items()]
+        if index := _index_name(labels := dict.fromkeys(chain(*parts))):
+            rows: dict[str, Any] = {label: {index: label} for label in labels}
+            for name, column in document.items():
+                for label, cell in column.items():
+                    rows[label][name] = cell
+            return list(rows.values())
+    return document
+
+
+def _padded(columns: list[list[Any]]) -> Iterator[tuple[Any, ...]]:
+    check_size("This JSON", 4 * len(columns) * max(map(len, columns)))
+    return zip_longest(*columns)
+
+
+def _index_name(labels: Iterable[str]) -> str | None:
+    """What to call keys that number rows or give their times."""
+    first = list(islice(labels, 10))
+    if first and all(label.isdecimal() and len(label) < 9 for label in first):
+        return "index"
+    return "time" if first and all(s.isdecimal() or kind_of_time(s) for s in first) else None
+
+
+def _line_records(name: str, lines: Iterable[tuple[int, str]], read: LineReader) -> Records:
     for number, line in lines:
         try:
-            if not _BETWEEN_RECORDS.fullmatch(line):
-                yield number, documents.line_record(line.lstrip("\ufeff"))
+            yield from ((number, record) for record in read(line.lstrip("\ufeff")))
         except ValueError as error:
-            raise InputError(f"{name}, line {number}: {error}. Mend or remove it.") from None
+            raise InputError(f"{name}, line {number}: {error}. Mend it, or export again.") from None
 
 
-def _annotated_records(lines: Iterable[tuple[int, str]]) -> Records:
-    """InfluxDB's CSV is a series of tables, each with its own annotations and header."""
-    header: list[str] = []
-    for number, line in lines:
-        row = next(csv.reader([line.lstrip("\ufeff")]))
-        if not filled(row) or row[0].startswith("#"):
-            header = header if not filled(row) else []
-        elif not header or row[1:3] == ["result", "table"]:
-            header = row
-        else:
-            yield number, {key: cell for key, cell in zip(header, row, strict=False) if key}
+def _point(line: str) -> list[documents.Record]:
+    return [] if _BETWEEN_RECORDS.fullmatch(line) else [documents.line_record(line)]
 
 
 def _parquet_table(table: Table, file: BinaryIO) -> Table:
     import pyarrow.parquet
 
-    parquet = pyarrow.parquet.ParquetFile(file)
-    check_size(table.name, parquet.metadata.num_rows * parquet.metadata.num_columns)
-    read = parquet.read(use_threads=False).flatten()
+    about = pyarrow.parquet.read_metadata(file)
+    most = MAX_EXPANSION * file.seek(0, io.SEEK_END) + 64 * limits.MIB
+    check_width(table.name, about.num_columns)
+
+    def check(size: int) -> None:
+        if size > most:
+            raise InputError(f"{table.name} unpacks to over the limit of {most:,} bytes.")
+        check_size(table.name, about.num_rows * len(leaves), size, growth=6)
+
+    leaves = {at: leaf for at, leaf in enumerate(about.schema) if not leaf.max_repetition_level}
+    chunks = [about.row_group(g).column(at) for g in range(about.num_row_groups) for at in leaves]
+    size = sum(chunk.total_uncompressed_size for chunk in chunks)
+    check(size := size + about.num_rows * sum(max(8, leaf.length) for leaf in leaves.values()))
+    # One long text may stand for all of a column's cells, so their size is known only from this.
+    coded = {chunk.path_in_schema for chunk in chunks if chunk.has_dictionary_page}
+    parquet = pyarrow.parquet.ParquetFile(file, read_dictionary=list(coded))
+    read = parquet.read([leaf.path for leaf in leaves.values()], use_threads=False)
+    while any(pa.types.is_struct(column.type) for column in read):
+        read = read.flatten()
+    for part in (
+        p for column in read if pa.types.is_dictionary(column.type) for p in column.chunks
+    ):
+        size += pc.sum(pc.binary_length(part.dictionary).take(part.indices)).as_py() or 0
+    check(size)
     table = typed_table(table.name, list(zip(read.column_names, read, strict=True)), table.settings)
     table.lines += 1
     return table

@@ -7,11 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from colme.data.ambiguities import ambiguous_column
+from colme.data.ambiguities import ambiguous_column, sums_up
 from colme.data.cells import (
     INDEX_NAME,
     MISSING,
-    OWN_TIME,
     TIME_NAME,
     TOTAL,
     fitting_marks,
@@ -19,13 +18,13 @@ from colme.data.cells import (
     listing,
     name_key,
 )
+from colme.data.measures import time_names
 from colme.data.moments import KINDS, kind_of_time
-from colme.data.table import Table, columns_of
+from colme.data.table import SAMPLED_CELLS, Table, columns_of
 from colme.protocol import limits
 from colme.protocol.errors import InputError
 from colme.system.textfile import quoted
 
-SAMPLED_CELLS = 40
 _EXTREMES = frozenset({"min", "max", "minimum", "maximum"})
 _TIMES = "times (to order the rows by it, pass --time-column)"
 _ROW_LABELS = "the rows' labels"
@@ -54,7 +53,7 @@ def layout_of(table: Table, *, in_folder: bool) -> Layout:
     )
     taken = layout.times
     if asked.metric_column:
-        layout.metric = table.require(asked.metric_column, "--metric-column")
+        layout.metric = table.require(str(asked.metric_column), "--metric-column")
         taken = [*taken, layout.metric]
     for kind, name in asked.weight_columns.items():
         if layout.weight is not None or len(layout.values) > 1 or asked.layout == "wide":
@@ -71,7 +70,7 @@ def layout_of(table: Table, *, in_folder: bool) -> Layout:
             raise InputError("--agent-column is for long tables. Leave it or --layout wide out.")
         layout.wide, layout.values = True, layout.values or _agent_columns(table, taken)
     elif has_agent or not in_folder:
-        layout.agent = table.require(asked.agent_column or "agent", "--agent-column")
+        layout.agent = table.require(table.agent_name, "--agent-column")
         is_senml = not has_value and table.header_line is None and "v" in table.header
         is_senml = is_senml and not {"n", "t"}.isdisjoint(table.header)
         layout.values = layout.values or [
@@ -87,23 +86,24 @@ def layout_of(table: Table, *, in_folder: bool) -> Layout:
         )
     if len(layout.values) > limits.MAX_DIMENSIONS and not layout.wide:
         raise InputError(f"--value-column is over the limit of {limits.MAX_DIMENSIONS} columns.")
-    if asked.layout != "long":
-        layout.label = layout.agent if layout.agent is not None or 0 in layout.values else 0
+    if asked.layout != "long" and layout.agent is None and 0 not in layout.values:
+        layout.label = 0
     others = sorted(set(range(len(table.header))).difference(used))
     layout.stamps = (
         *layout.times,
         *(c for c in others if _role(table, c) in (_TIMES, _ROW_LABELS)),
     )
-    layout.times = layout.times or _own_times(table, others)
+    layout.times = layout.times or _own_times(table, others, layout.values[0])
     return layout
 
 
-def _own_times(table: Table, columns: list[int]) -> list[int]:
-    """With no --time-column: the one column that is called a time, or a date and a time of day."""
-    named = [column for column in columns if OWN_TIME.fullmatch(name_key(table.header[column]))]
-    kinds = {_kind_of_time(table, column) for column in named}
-    is_pair = len(named) == 2 and kinds == {KINDS[0], KINDS[2]}
-    return named if is_pair or (len(named) == 1 and kinds != {KINDS[0]}) else []
+def _own_times(table: Table, columns: list[int], value: int) -> list[int]:
+    """With no --time-column: a column that is called a time, or a date and a time of day."""
+    names = time_names([table.header[column] for column in columns], table.header[value])
+    kinds = {_kind_of_time(table, at): at for at in map(table.header.index, reversed(names))}
+    if (clock := kinds.pop(KINDS[0], None)) is not None and KINDS[2] in kinds:
+        return [kinds[KINDS[2]], clock]
+    return [kinds[kind] for kind in (KINDS[3], KINDS[2], None) if kind in kinds][:1]
 
 
 def _time_columns(table: Table) -> list[int]:
@@ -143,7 +143,7 @@ def _agent_columns(table: Table, times: list[int]) -> list[int]:
     columns = []
     for column, name in enumerate(table.header):
         role = _role(table, column) or ("text" if _is_text(table, column) else None)
-        if column in times or not (name or _samples(table, column)):
+        if column in times or not (name or table.samples(column)):
             continue
         if role == "text" and not insisted:
             row = pc.index(table.cells([column]).is_valid(), True).as_py()
@@ -186,10 +186,11 @@ def _require_header(table: Table) -> None:
     if len(times) > max(1, len(table.header) / 2) and not numbers:
         raise InputError(
             f"{table.place()}: the columns are named after times, so each row may be an agent. "
-            "Transpose the table, or pass --layout wide if each column is an agent."
+            "If so, pass --agent-column; if each column is an agent, pass --layout wide."
         )
     # Among enough names, 007 is one too.
-    if numbers and len(others) - len(times) <= 2 * len(numbers):
+    is_timed = table.settings.time_columns or TIME_NAME.fullmatch(name_key(table.header[0]))
+    if numbers and not is_timed and len(others) - len(times) <= 2 * len(numbers):
         raise InputError(
             f"{table.place()}: {quoted(numbers[0])} looks like data, not a column's name. Add a "
             "header such as agent,value, choose columns by number as in --agent-column 1 "
@@ -197,14 +198,8 @@ def _require_header(table: Table) -> None:
         )
 
 
-def _samples(table: Table, column: int) -> list[str]:
-    """The first cells that are not missing, however far down they are."""
-    head = table.cells([column], SAMPLED_CELLS).drop_null()
-    return list((head or table.cells([column]).drop_null()[:SAMPLED_CELLS]).to_pylist())
-
-
 def _is_text(table: Table, column: int) -> bool:
-    samples = _samples(table, column)
+    samples = table.samples(column)
     words = [text for text in samples if not (is_bare_number(text) or fitting_marks(text))]
     return len(words) * 2 > len(samples)
 
@@ -216,11 +211,14 @@ def _role(table: Table, column: int) -> str | None:
     if TIME_NAME.fullmatch(key) or _kind_of_time(table, column):
         return _TIMES
     if TOTAL.fullmatch(key):
-        return "totals or averages"
+        names = enumerate(map(name_key, table.header))
+        others = [at for at, other in names if not (TOTAL.fullmatch(other) or other in _EXTREMES)]
+        if sums_up(table, column, [at for at in others if not _role(table, at)]):
+            return "totals or averages"
     # Max alone may be somebody's name.
     if key in _EXTREMES and len(_EXTREMES.intersection(map(name_key, table.header))) > 1:
         return "the least or greatest of each row"
-    if re.fullmatch("(note|remark|comment|event)s?", key) or not (name or _samples(table, column)):
+    if re.fullmatch("(note|remark|comment|event)s?", key) or not (name or table.samples(column)):
         return "remarks"
     if INDEX_NAME.fullmatch(key) and (name or not any(table.header[:column])):
         return _ROW_LABELS
@@ -234,4 +232,4 @@ def _role(table: Table, column: int) -> str | None:
 
 
 def _kind_of_time(table: Table, column: int) -> str | None:
-    return kind_of_time(next(iter(_samples(table, column)), ""))
+    return kind_of_time(next(iter(table.samples(column)), ""))

@@ -1,9 +1,11 @@
 """What a reading measures, in which unit and with what weight, in files and live input alike."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import Any
+
+from colme.data.cells import MISSING, TIME_NAME, fitting_marks, matches, name_key
 
 WEIGHTS = {
     "trials": "the successes must be from 0 to the number of trials",
@@ -26,8 +28,17 @@ _SYMBOL = re.compile(
     r"|[hkM]?Pa|m?bar|psi|(mm|in)Hg|mph|kn|ft|in|mi|lbs?|oz|gal|m?s|min|h|[kMG]i?B"
     r"|([nuµμmck]?(g|m|mol|S)|m?[lL]|m[3³])(/(m[3³]|[dm]?[lL]|kg|cm|s|min|h))?"
 )
+_MEASURED = re.compile(
+    r"(?i)(\w+[ _-])?(temp(erature)?|hum(idity)?|pressure|voltage|current|power|energy|moisture"
+    r"|illuminance|battery|speed|co2|no2|o3|so2|pm ?(1|10|2[._]?5))"
+)
+_VALUE = re.compile(r"v|(.* )?(value|val|state|result|measure(ment)?|reading|concentration)")
+_NAME = re.compile(r"(.* )?(id|[ug]uid|eui|name|serial|mac|address|model|version|channel|tags)")
+_OWN_TIME = re.compile(r"(time|date|datetime|timestamp|ts|datum|zeit)(utc|local)?|lastchanged")
+_TIME = re.compile(r"(.* )?(time|date|timestamp|ts|epoch|at|seen|created|updated)( .*)?")
 
 
+@lru_cache(4096)
 def words_of(name: str) -> str:
     """TempUnit and temp_unit are "temp unit"."""
     return " ".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name))).lower()
@@ -47,6 +58,61 @@ def names_quantity(name: str) -> bool:
 @lru_cache(4096)
 def names_unit(name: str) -> bool:
     return bool(_UNIT.fullmatch(words_of(name)))
+
+
+@lru_cache(4096)
+def describes(name: str, text: str, value: str) -> bool:
+    """Whether a cell of the column `name` gives the quantity or unit of the column `value`."""
+    is_coded = is_label(name) or words_of(name).endswith(" code")
+    if text.lower() in MISSING or (fitting_marks(text) and not is_coded):
+        return False
+    is_general = is_value(value)
+    if names_unit(name):
+        # temp_unit is about the temperature alone, and business_unit about nothing.
+        about = re.findall(r"\w+(?= ?(?:unit|uom))", words_of(name))[-1:]
+        if not about or _VALUE.fullmatch(about[0]) or about[0][:4] in words_of(value):
+            return True
+        return is_general and is_unit(text)
+    is_telling = _MEASURED.fullmatch(text) or ((text[1:] or text in "W%") and is_unit(text))
+    return names_quantity(name) or (is_general and bool(is_telling))
+
+
+def value_names(names: Sequence[str], numeric: Sequence[str]) -> list[str]:
+    """Where the samples may be, in a table whose rows say what they measure."""
+    plain = [names[at] for name in ("value", "v") for at in matches(name, names)][:1]
+    return plain or [n for n in names if n in numeric and is_value(n)]
+
+
+def time_names(names: Iterable[str], value: str) -> list[str]:
+    """Those that may hold the time of the column `value` with no --time-column; `time` first."""
+    parent = value.rpartition(".")[0] + "."
+    keys = {name: name_key(name.removeprefix(parent)) for name in names if name != value}
+    own = (name for name, key in keys.items() if _OWN_TIME.fullmatch(key))
+    return sorted(own, key=lambda name: keys[name] != "time")
+
+
+def is_metric(name: str, number: float) -> bool:
+    """Fields that hold a name or a time are none, but a response_time is one."""
+    last = name.rpartition(".")[2]
+    is_time = TIME_NAME.fullmatch(name_key(last)) or (
+        number > 1e9 and _TIME.fullmatch(words_of(last))
+    )
+    return not (is_time or _NAME.fullmatch(words_of(last)) or re.search(r"\.\d+\.", name))
+
+
+def is_value(name: str) -> bool:
+    """Whether a column's name leaves open what it measures."""
+    return bool(_VALUE.fullmatch(words_of(name)))
+
+
+def is_unit(text: str) -> bool:
+    return bool(_SYMBOL.fullmatch(text))
+
+
+def unit_in(name: str) -> str:
+    """That of a column such as "Temp (°C)". One letter, as in "Room (A)", may be anything."""
+    bracket = re.search(r"[(\[]([^()\[\]]+)[)\]]$", name)
+    return bracket[1] if bracket and is_unit(bracket[1]) and bracket[1] not in "ACFJKV" else ""
 
 
 def are_units(texts: Collection[str]) -> bool:

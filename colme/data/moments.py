@@ -4,11 +4,9 @@ import math
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
-
-from dateutil import parser
 
 from colme.data.cells import fitting_marks
 from colme.protocol.limits import MAX_SECONDS
@@ -57,20 +55,24 @@ class Moment(NamedTuple):
     """It is written to the second or finer."""
 
 
-class _Centuries(parser.parserinfo):
-    def convertyear(self, year: int, century_specified: bool = False) -> int:
-        """As POSIX does, so that the result does not depend on today's date."""
-        return year if century_specified or year > 99 else year + (2000 if year < 69 else 1900)
+@cache
+def _parser() -> Any:
+    """A node that sees only ISO 8601 saves its memory."""
+    from dateutil import parser
 
+    class Centuries(parser.parserinfo):
+        def convertyear(self, year: int, century_specified: bool = False) -> int:
+            """As POSIX does, so that the result does not depend on today's date."""
+            return year if century_specified or year > 99 else year + (2000 if year < 69 else 1900)
 
-_PARSER = parser.parser(_Centuries())
+    return parser.parser(Centuries())
 
 
 def _date(text: str, **hints: Any) -> datetime:
     try:
         day = datetime.fromisoformat(text)
     except ValueError:
-        day = _PARSER.parse(text, datetime(1, 1, 1), ignoretz=True, **hints)
+        day = _parser().parse(text, datetime(1, 1, 1), ignoretz=True, **hints)
     return day.replace(tzinfo=day.tzinfo or UTC)
 
 
@@ -144,11 +146,19 @@ def kind_of_time(text: str) -> str | None:
 
 def moment_of(given: object, order: str = "auto") -> Moment | None:
     """None for a time with no date, or whose date needs an `order`. ValueError for no time."""
-    text = given.isoformat() if isinstance(given, datetime) else str(given).strip()
+    return _moment(given.isoformat() if isinstance(given, datetime) else str(given).strip(), order)
+
+
+@lru_cache(256)
+def _moment(text: str, order: str) -> Moment | None:
     if re.fullmatch(r"-?\d+([.,]\d*)?([eE]\+?\d+)?", text) and not re.match(COMPACT, text):
         number = float(text.replace(",", "."))
         if abs(seconds := number / ticks_a_second(number)) < MAX_SECONDS:
-            return Moment(seconds, has_seconds=seconds >= EPOCH_SECONDS[0])
+            return Moment(seconds, has_seconds=True)
+    elif re.fullmatch(r"\d{4}-\d\d-\d\d[T ](?!24)\d\d:\d\d:[0-5][\d.]+(Z|[+-][\d:]+)?", text):
+        with suppress(ValueError):  # The most common form, many times as fast.
+            offset = offset_at((moment := datetime.fromisoformat(text)).tzinfo, 0)
+            return Moment(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), offset, True)
     elif re.search(r"\d.*\d", text):
         date, clock = _parts(text)
         seconds, zone = clock_of(clock)

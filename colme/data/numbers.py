@@ -11,6 +11,8 @@ import pyarrow.compute as pc
 
 from colme.data.cells import (
     AMBIGUOUS_NUMBER,
+    ANSWERS,
+    CODED_NUMBER,
     MISSING,
     OTHER_MARK,
     TYPED,
@@ -27,7 +29,6 @@ from colme.system.textfile import quoted
 _WORDS = {".": "point", ",": "comma"}
 # Beside bare numbers, these are a scale or a slip of the finger, and no unit.
 _NO_UNIT = re.compile(r"[kKMGBTeEOoIl]|[MB]il|Tri|mn|bn|thousand|[mb]illion")
-_ANSWERS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 
 
 class Numbers(NamedTuple):
@@ -91,10 +92,10 @@ def read_numbers(table: Table, columns: Sequence[int], *, one_unit: bool = False
 def _answers(table: Table, columns: Sequence[int]) -> Floats | None:
     """Yes and no as 1 and 0, if there is nothing else: among readings, "no" is not a zero."""
     head = table.cells(columns[:1], HEAD_ROWS).drop_null()
-    if not len(head) or text_of(head[0].as_py()).lower() not in _ANSWERS:
+    if not len(head) or text_of(head[0].as_py()).lower() not in ANSWERS:
         return None
     encoded = table.cells(columns).combine_chunks().dictionary_encode(null_encoding="encode")
-    meaning = _ANSWERS | dict.fromkeys([*MISSING, *map(str.lower, table.settings.missing)], np.nan)
+    meaning = ANSWERS | dict.fromkeys([*MISSING, *map(str.lower, table.settings.missing)], np.nan)
     words = [text_of(cell or "").lower() for cell in encoded.dictionary.to_pylist()]
     if not meaning.keys() >= set(words):
         return None
@@ -127,6 +128,12 @@ def _decimal_mark(table: Table, cells: Any, place: Callable[[str], str]) -> tupl
     # Semicolons are what spreadsheets write where a point separates thousands.
     if table.delimiter != ";" and not any_has(cells, ","):
         return ".", ""
+    head = cells[: 100 * HEAD_ROWS]
+    for text in head.filter(pc.match_substring_regex(head, CODED_NUMBER))[:1].to_pylist():
+        raise InputError(
+            f"{place(text)}: {quoted(text)} looks like a value and a quality code. Give each a "
+            "column of its own, or pass --decimal comma if it is one number."
+        )
     for chunk in cells.chunks:
         marked = chunk.filter(pc.match_substring_regex(chunk, f"^[^{TYPED}]*[.,]"))
         for text in marked.filter(

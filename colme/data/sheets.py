@@ -45,9 +45,34 @@ def sheet_table(table: Table, file: io.BytesIO, wanted: Wanted) -> Table:
             f"{table.name}: {counted(count, 'formula')} with no stored result{where} read as "
             "missing. Recalculate and save the file in a spreadsheet."
         )
+    check_size(table.name, 2 * len(rows) * max(map(len, rows), default=0))
+    if not is_xlsx or _has_merged_cells(file):
+        _fill_merged(rows, file, title, wanted)
     table.unit = "row"
     blocks = [(range(1, len(rows) + 1)[at], rows[at]) for at in np.s_[:HEAD_ROWS, HEAD_ROWS:]]
     return table_of(table, iter(blocks), wanted, len(rows))
+
+
+def _has_merged_cells(file: io.BytesIO) -> bool:
+    book = zipfile.ZipFile(file)
+    return any(b"mergeCell " in book.read(name) for name in book.namelist() if "sheets/" in name)
+
+
+def _fill_merged(rows: list[list[str]], file: io.BytesIO, title: str, wanted: Wanted) -> None:
+    """A name that is merged down stands for each row. A sample that is merged counts once."""
+    from python_calamine import CalamineWorkbook
+
+    file.seek(0)
+    ranges = CalamineWorkbook.from_filelike(file).get_sheet_by_name(title).merged_cell_ranges
+    header = [] if (at := named_header(rows, wanted)) is None else rows[at]
+    agents = cells.matches(wanted[0][0], header)
+    for (top, column), (bottom, _) in ranges or ():
+        text = "".join(rows[top][column : column + 1]) if top < len(rows) else ""
+        for row in (
+            rows[top + 1 : bottom + 1] if column in agents or not cells.fitting_marks(text) else ()
+        ):
+            row += [""] * (column + 1 - len(row))
+            row[column] = text
 
 
 def _chosen_sheet(table: Table, sheets: Sheets, wanted: Wanted) -> str:

@@ -1,7 +1,6 @@
 """Users' samples as streams, from files or from Python objects."""
 
 import logging
-import os
 import re
 import sys
 from collections.abc import Iterable, Mapping
@@ -23,7 +22,6 @@ __all__ = ["Streams", "load_streams", "streams_from"]
 
 log = logging.getLogger(__name__)
 
-SUFFIXES = ".csv .tsv .tab .txt .dat .json .jsonl .ndjson .lp .xlsx .xls .ods .parquet"
 _SHAPES = "an array of agents by samples, a list or dict of streams, or a DataFrame"
 _TABLE_SETTINGS = (
     "agent_column",
@@ -43,22 +41,33 @@ _TABLE_SETTINGS = (
 def load_streams(experiment: Experiment) -> Streams:
     """Read the file or folder that `experiment.data` names."""
     # Only a run that reads a table loads Arrow.
-    from colme.data.formats import read_table
+    from colme.data.features import with_features
+    from colme.data.folders import tables_at
     from colme.data.samples import add_table
+    from colme.data.table import NoValuesError
 
     if (path := experiment.data) is None:
         raise InputError("There is no data to read. Name a file or folder with --data.")
     collector = Collector(str(path), experiment)
-    agent, values = experiment.agent_column or "agent", experiment.value_column or ("value",)
-    times, values = experiment.time_columns, (*values, *filter(None, [experiment.metric_column]))
-    wanted = [[agent, *values, *times], [agent, *values], [agent, "value"], [*values, *times]]
-    is_folder = os.path.isdir(path)  # noqa: PTH112 (Path.is_dir raises if it cannot be read)
-    read = []
+    agent, times = experiment.agent_columns or ("agent",), experiment.time_columns
+    values = (*(experiment.value_column or ("value",)), *experiment.metric_columns)
+    wanted = [[*agent, *values, *times], [*agent, *values], [*agent, "value"]]
+    wanted += filter(None, [[*experiment.agent_columns], [*values, *times], [*times]])
+    read, lacking = [], {}
     try:
-        for file in _tables_in(path, collector.notes) if is_folder else [path]:
-            owner = name_of(_unzipped(file).stem) if is_folder else None
-            read.append(add_table(collector, read_table(file, wanted, experiment), owner))
-        streams = _streams_of_tables(collector, experiment)
+        for owner, table in tables_at(path, wanted, experiment, collector.notes):
+            try:
+                read.append(add_table(collector, table, owner))
+            except NoValuesError as error:
+                lacking[Path(table.name).name] = error
+        if not read or (lacking and not experiment.value_column):
+            raise next(iter(lacking.values()))
+        if lacking:
+            names = listing(list(lacking))
+            collector.notes.append(
+                f"{path}: skipped the files with no {quoted(values[0])}: {names}."
+            )
+        streams = with_features(collector, experiment)
     except MemoryError:
         raise InputError(f"{path} needs more memory than there is. Use a part of it.") from None
     rows, left_out, columns = zip(*read, strict=True)
@@ -115,54 +124,20 @@ def streams_from(data: object, experiment: Experiment) -> Streams:
     return collector.streams()
 
 
-def _streams_of_tables(collector: Collector, experiment: Experiment) -> Streams:
-    from colme.data.features import with_features
-
-    return with_features(collector, experiment)
-
-
-def _unzipped(path: Path) -> Path:
-    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
-
-
-def _tables_in(folder: Path, notes: list[str]) -> list[Path]:
-    """The folder's tables by name, with sensor2 before sensor10."""
-    try:
-        entries = [path for path in folder.iterdir() if not path.name.startswith((".", "~$"))]
-    except OSError as error:
-        raise InputError(f"{folder} cannot be read: {error.strerror}.") from None
-    entries.sort(key=lambda path: (re.sub(r"\d+", lambda n: n[0].zfill(20), path.name), path.name))
-    tables, others = [], []
-    for path in entries:
-        is_table = (
-            _unzipped(path).suffix.lower() in SUFFIXES.split() and path.stem.lower() != "readme"
-        )
-        if is_table and path.is_file() and path.stat().st_size:
-            tables.append(path)
-        else:
-            others.append(path.name)
-    # Beside other tables, a .json file describes them.
-    if any(_unzipped(path).suffix.lower() != ".json" for path in tables):
-        others += [path.name for path in tables if _unzipped(path).suffix.lower() == ".json"]
-        tables = [path for path in tables if path.name not in others]
-    if not tables:
-        raise InputError(f"{folder} holds no tables. Their names end in {SUFFIXES}.")
-    if others:
-        notes.append(f"{folder}: skipped what is empty or not a table: {listing(others)}.")
-    return tables
-
-
 def _frame_streams(collector: Collector, frame: Any, experiment: Experiment) -> Streams:
+    from colme.data.features import with_features
     from colme.data.formats import typed_table
     from colme.data.samples import add_table
 
-    wanted = set(map(name_key, [experiment.agent_column or "agent", *experiment.time_columns]))
-    wanted |= {name_key(experiment.metric_column)} if experiment.metric_column else set()
+    named = (*experiment.agent_columns, *experiment.metric_columns, *experiment.time_columns)
+    wanted = {"agent", *map(name_key, named)}
+    if isinstance(frame.index, sys.modules["pandas"].DatetimeIndex) and not experiment.time_columns:
+        frame, wanted = frame.rename_axis("timestamp"), {*wanted, "timestamp"}
     levels = [name for name in frame.index.names if name_key(str(name)) in wanted]
     levels = [name for name in levels if name is not None and name not in frame.columns]
     frame = frame.reset_index(levels) if levels else frame
     add_table(collector, typed_table("data", list(frame.items()), experiment))
-    streams = _streams_of_tables(collector, experiment)
+    streams = with_features(collector, experiment)
     streams.notes[:] = map(_with_keywords, streams.notes)
     return streams
 

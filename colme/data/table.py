@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
-from itertools import chain, filterfalse
+from itertools import chain, filterfalse, zip_longest
 from statistics import median_low
 from typing import Any
 
@@ -28,6 +28,8 @@ Wanted = Sequence[Sequence[str]]
 """Sets of column names. A row that holds all of one set is surely the header."""
 
 HEAD_ROWS = 200
+SAMPLED_CELLS = 40
+MAX_COLUMNS = 2**16
 MAX_CELLS = 500_000_000
 MAX_BYTES = 4 * GIB
 COMMENT = re.compile(r"(#.|% |//|```|TOA5$)")
@@ -43,6 +45,17 @@ def check_size(name: str, cells: int = 0, size: int = 0, growth: int = 2) -> Non
             f"{name} needs more memory than the limit here, {memory / GIB:.1f} GiB. "
             "Use a part of it."
         )
+
+
+def check_width(name: str, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(
+            f"{name} is over the limit of {MAX_COLUMNS:,} columns. Write a row for each sample."
+        )
+
+
+class NoValuesError(InputError):
+    """A table lacks the column that --value-column names."""
 
 
 @dataclass
@@ -72,6 +85,27 @@ class Table:
     def texts(self, columns: Iterable[int], rows: int | None = None) -> Any:
         chunks = [chunk for at in columns for chunk in self.body.column(at)[:rows].chunks]
         return pa.chunked_array(chunks, pa.string())
+
+    def samples(self, column: int) -> list[str]:
+        """The first cells that are not missing, however far down they are."""
+        head = self.cells([column], SAMPLED_CELLS).drop_null()
+        return list((head or self.cells([column]).drop_null()[:SAMPLED_CELLS]).to_pylist())
+
+    @property
+    def agent_name(self) -> str:
+        return "/".join(self.settings.agent_columns) or "agent"
+
+    def append(self, name: str, cells: Any) -> None:
+        self.body, self.header = self.body.append_column(name, cells), [*self.header, name]
+
+    def join_names(self) -> None:
+        """Several columns that name the agent, or the metric, become one more."""
+        for part in ("agent", "metric"):
+            if isinstance(names := getattr(self.settings, f"{part}_column"), tuple):
+                parts = [self.body[self.require(name, f"--{part}-column")] for name in names]
+                whole = pc.binary_join_element_wise(*parts, "/")
+                self.append("/".join(names), pc.replace_substring_regex(whole, "^/+$", ""))
+                self.settings = self.settings.model_copy(update={f"{part}_column": self.header[-1]})
 
     def encoded(self, column: int) -> Any:
         """A column as codes, of which the last chunk has the whole dictionary."""
@@ -126,7 +160,7 @@ class Table:
     def require(self, name: str, flag: str) -> int:
         if (column := self.find(name)) is None:
             names = [name for name in self.header if name]
-            raise InputError(
+            raise (NoValuesError if flag == "--value-column" else InputError)(
                 f"{self.place()}: no column is called {quoted(name)}."
                 f"{cell.did_you_mean(name, names)} Choose among {cell.listing(names)} with {flag}."
             )
@@ -143,6 +177,7 @@ def columns_of(rows: Sequence[Row], width: int) -> Any:
 def table_of(empty: Table, blocks: Iterator[Block], wanted: Wanted, height: int = 0) -> Table:
     """Fill `empty` from rows among which the header is. The first block is a list of rows."""
     table, (lines, rows) = empty, next(blocks, ([], []))
+    check_width(table.name, max(map(len, rows), default=0))
     start = _first_numbered_row(rows, table.settings)
     at = start if start is not None else named_header(rows, wanted)
     if at is None and (at := _likely_header(rows)) is None:
@@ -152,7 +187,7 @@ def table_of(empty: Table, blocks: Iterator[Block], wanted: Wanted, height: int 
         table.notes.append(f"{table.name}: skipped the text above {table.unit} {lines[at]}.")
     table.header = [text_of(re.sub("^(##|[#%] (?=[a-z]))", "", name)) for name in rows[at]]
     if start is None:
-        start = at + 1
+        start = _stack_header(table, rows, at) + 1
     else:
         table.header = [str(number + 1) for number in range(max(map(len, rows[at:])))]
     while not table.header[-1] and len(table.header) > 1:
@@ -184,10 +219,49 @@ def filled(row: Row) -> int:
 
 
 def named_header(rows: Sequence[Row], wanted: Wanted) -> int | None:
-    """The first row that holds the wanted names."""
-    keys = [set(map(name_key, filterfalse(is_bare_number, row))) for row in rows[:101]]
-    needed = [set(map(name_key, names)) for names in wanted]
-    return next((at for names in needed for at, row in enumerate(keys) if names <= row), None)
+    """The first of the fullest rows that hold the wanted names."""
+    keys = [set(map(name_key, filterfalse(is_bare_number, row))) for row in rows[:HEAD_ROWS]]
+    for names in wanted:
+        found = [at for at, row in enumerate(keys) if row.issuperset(map(name_key, names))]
+        if found := [at for at in found if not _is_below_header(rows, at)]:
+            return found[0] if len(names) > 1 else max(found, key=lambda at: filled(rows[at]))
+    return None
+
+
+def _is_below_header(rows: Sequence[Row], at: int) -> bool:
+    """A row of samples may hold a wanted name too, as that of its quantity."""
+    titles = (row for row in rows[:at] if not (_holds_data(row) or COMMENT.match("".join(row))))
+    return _holds_data(rows[at]) and any(filled(row) >= filled(rows[at]) for row in titles)
+
+
+def _stack_header(table: Table, rows: Sequence[Row], at: int) -> int:
+    """Take a header of two rows if --value-column needs both. Gives the header's last row."""
+    asked = table.settings
+    for top in (at - 1, at) if asked.value_column else ():
+        if not 0 <= top < len(rows) - 1 or _holds_data([*rows[top], *rows[top + 1]]):
+            continue
+        pairs = list(zip_longest(*(map(text_of, row) for row in rows[top : top + 2]), fillvalue=""))
+        names, value = (
+            [" ".join(dict.fromkeys(pair)).strip() for pair in pairs],
+            asked.value_column[0],
+        )
+        # A merged cell has its text in the first of its columns.
+        upper, lower = map(list, zip(*pairs, strict=True))
+        for column in range(1, len(upper)):
+            upper[column] = upper[column] or upper[column - 1]
+        for kinds, agents in ((lower, upper), (upper, lower)):
+            own = {
+                column: agents[column] for column in cell.matches(value, kinds) if agents[column]
+            }
+            if len(set(own.values())) > 1 == len(asked.value_column) and not asked.agent_column:
+                table.header = [own.get(column, name) for column, name in enumerate(names)]
+                update = {"layout": "wide", "value_column": tuple(own.values())}
+                table.settings = asked.model_copy(update=update)
+                return top + 1
+        if cell.matches(value, names) and not cell.matches(value, table.header):
+            table.header = names
+            return top + 1
+    return at
 
 
 def bytes_of(chunk: Any) -> bytes:
@@ -237,7 +311,8 @@ def _first_numbered_row(rows: Sequence[Row], settings: TableSettings) -> int | N
     chosen = [
         *settings.value_column,
         *settings.time_columns,
-        *filter(None, [settings.agent_column, settings.metric_column]),
+        *settings.agent_columns,
+        *settings.metric_columns,
     ]
     if not settings.value_column or not all(re.fullmatch("[1-9][0-9]{0,5}", n) for n in chosen):
         return None

@@ -11,6 +11,7 @@ from colme.protocol import limits
 from colme.protocol.codec import Name
 from colme.protocol.ranges import Epsilon, Ranges
 from colme.protocol.values import Encoding, Missing, Options, Seconds, Texts, Whole
+from colme.settings.table import Columns
 
 
 class LogOptions(Options):
@@ -92,10 +93,15 @@ class StreamOptions(Options):
     value_column: Texts = ()
     """The column or JSON field of --input with the samples; repeat it for vectors. Default:
     value, or the whole line."""
-    agent_column: str | None = None
-    """The column or JSON field of --input that names the agent. Default: agent, if it exists."""
-    metric_column: str | None = None
+    agent_column: Columns = None
+    """The one that names the agent; repeat it to join several. Default: agent, if it exists."""
+    metric_column: Columns = None
     """With --gateway, the one that names what is measured. Default: metric, if it exists."""
+    time_column: Columns = None
+    """The one with the reading's time; repeat it for a date and a time. Default: time or
+    timestamp, or else the time of arrival."""
+    date_order: Literal["auto", "day-first", "month-first", "year-first"] = "auto"
+    """How to read dates such as 01/02/2024 in --input."""
     decimal: Literal["auto", "point", "comma"] = "auto"
     """The decimal mark in --input."""
     missing: Missing = ()

@@ -13,8 +13,15 @@ def _alone_as_text(names: str | tuple[str, ...] | None) -> str | tuple[str, ...]
     if not isinstance(names, tuple):
         return names
     if len(names) > 6:
-        raise ValueError("must be at most six columns, from the year to the second")
+        raise ValueError("must be at most six columns")
     return names if len(names) > 1 else next(iter(names), None)
+
+
+Columns = Annotated[str | tuple[str, ...] | None, AfterValidator(_alone_as_text)]
+
+
+def names_in(columns: Columns) -> tuple[str, ...]:
+    return (columns,) if isinstance(columns, str) else columns or ()
 
 
 class TableSettings(Options):
@@ -22,13 +29,13 @@ class TableSettings(Options):
 
     data: Path | None = None
     """Replay a table or a folder of tables: one sample for each agent in each round."""
-    agent_column: str | None = None
-    """The column of --data that names the agent. Default: agent."""
-    metric_column: str | None = None
+    agent_column: Columns = None
+    """The column of --data that names the agent; repeat it to join several. Default: agent."""
+    metric_column: Columns = None
     """The column of --data that names what is measured. Each metric is pooled by itself."""
     value_column: Texts = ()
     """The column of --data with the samples; repeat it for vector means. Default: value."""
-    time_column: Annotated[str | tuple[str, ...] | None, AfterValidator(_alone_as_text)] = None
+    time_column: Columns = None
     """A column of --data to order the rows by; repeat it for a date and a time. Default: the
     file's order."""
     trials_column: str | None = None
@@ -60,4 +67,12 @@ class TableSettings(Options):
 
     @property
     def time_columns(self) -> tuple[str, ...]:
-        return (self.time_column,) if isinstance(self.time_column, str) else self.time_column or ()
+        return names_in(self.time_column)
+
+    @property
+    def agent_columns(self) -> tuple[str, ...]:
+        return names_in(self.agent_column)
+
+    @property
+    def metric_columns(self) -> tuple[str, ...]:
+        return names_in(self.metric_column)

@@ -1,9 +1,12 @@
 """Users' files as bytes and as text."""
 
+import bz2
 import gzip
 import io
+import lzma
+import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, cast
@@ -15,6 +18,11 @@ MAX_TEXT_CHARS = 16 * limits.MIB
 MAX_SHOWN_CHARS = 60
 # With more to choose from, a few accents in a short file are taken for another script.
 ENCODINGS = ("utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+PACKINGS: Sequence[tuple[bytes, Callable[[BinaryIO], object]]] = (
+    (rb"\x1f\x8b", gzip.open),
+    (rb"BZh[1-9]1AY", bz2.open),
+    (rb"\xfd7zXZ", lzma.open),
+)
 
 
 def quoted(text: object) -> str:
@@ -36,20 +44,21 @@ def encoding_of(sample: bytes) -> str | None:
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[BinaryIO]:
-    """Open a file or a pipe, gzipped or not. Failures, while reading too, become InputError."""
+    """Open a file or a pipe, packed or not. Failures, while reading too, become InputError."""
     if "\0" in str(path):
         raise InputError(f"{quoted(path)} is not a valid path.")
     try:
         with path.open("rb") as file:
-            is_gzip = file.peek(2).startswith(b"\x1f\x8b")
-            yield cast(BinaryIO, gzip.GzipFile(fileobj=file)) if is_gzip else file
+            start = file.peek(10)
+            unpack = next((unpack for mark, unpack in PACKINGS if re.match(mark, start)), None)
+            yield cast(BinaryIO, unpack(file)) if unpack else file
     except (FileNotFoundError, NotADirectoryError):
         where = "" if path.is_absolute() else f" (from {Path.cwd()})"
         raise InputError(f"{path}: no such file{where}. Check the path.") from None
     except IsADirectoryError:
         raise InputError(f"{path} is a folder. Name a file in it.") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise InputError(f"{path} is a damaged or incomplete gzip file. Copy it again.") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError):
+        raise InputError(f"{path} is a damaged or incomplete archive. Copy it again.") from None
     except UnicodeError:
         raise InputError(f"{path} is damaged or is not text. Save it again as UTF-8.") from None
     except OSError as error:

@@ -15,12 +15,16 @@ from colme.settings import Experiment
 from support.streams import by_agent
 
 FOLDER = Path(__file__).with_name("loggers")
-CASES = json.loads((FOLDER / "cases.json").read_text())
+CASES = [
+    case | {"path": folder / case["file"]}
+    for folder in (FOLDER, FOLDER.with_name("tables"))
+    for case in json.loads((folder / "cases.json").read_text())
+]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["file"])
 def test_counts_and_means(case):
-    words = ["--data", str(FOLDER / case["file"]), *case["flags"]]
+    words = ["--data", str(case["path"]), *case["flags"]]
     experiment = options.load(
         Experiment, colme.cli.run.simulate.make_context("simulate", words).params
     )

@@ -87,7 +87,14 @@ def test_names_that_are_nearly_alike_stay_apart_with_a_note(load):
 
 
 def test_an_agent_may_be_called_total(load):
-    content = "agent,value\ntotal,1\nb,2\n"
+    assert load("agent,value\nTotal,1.5\nMean,7.5\nb,2.5\nc,3\n").names == [
+        "Total",
+        "Mean",
+        "b",
+        "c",
+    ]
+    assert load("Total,b,c\n1.5,2.5,3\n4.5,1.5,2\n").names == ["Total", "b", "c"]
+    content = "agent,value\ntotal,2\nb,2\n"
     assert "--layout long" in load(content).notes[0]
     assert load(content, layout="long").names == ["total", "b"]
 
@@ -140,7 +147,7 @@ def test_three_decimals_are_a_fraction_outside_files_with_semicolons(load, delim
         ("agent,value\na,NA\n", "every value is empty"),
         ("", "is empty"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + b"x" * 99, "not text"),
-        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "incomplete gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "incomplete archive"),
     ],
     ids=lambda value: repr(value)[:40],
 )

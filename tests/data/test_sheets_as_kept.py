@@ -22,7 +22,7 @@ EXPECTED = {"a": [1.5, 0.25], "b": [7.5, 9.25]}
         "No,Date,a,b\n1,2024-01-01,1.5,7.5\n2,2024-01-02,0.25,9.25\n,Average,5,5\n",
         f"{LONG}Total,a,5\n",
         f"{LONG}Total,,5\n",
-        f"{LONG},a Total,5\n",
+        f"{LONG},a Total,1.75\n",
     ],
 )
 def test_a_row_that_sums_up_others_is_left_out(load, text):
@@ -62,7 +62,7 @@ def test_the_time_of_day_alone_would_mix_the_days(load):
 
 
 def test_a_row_for_each_agent(load):
-    with pytest.raises(InputError, match="Transpose"):
+    with pytest.raises(InputError, match="pass --agent-column"):
         load("Sensor,2024-01-01,2024-01-02\na,1.5,0.25\nb,7.5,9.25\n")
 
 

@@ -1,17 +1,18 @@
-"""From lines of text to the intake. A bad line is reported, and the next one is read."""
+"""From lines and payloads to the intake. A bad line is reported, and the next one is read."""
 
 import logging
 from collections.abc import Callable, Iterable
 from itertools import groupby
 from time import monotonic
 
+from colme.data.lines import Joiner
+from colme.data.records import Outcome, Reading, RecordReader, columns_of
 from colme.node.io.ingest.intake import Intake
 from colme.node.io.ingest.lines import MAX_LINE_BYTES, Line
-from colme.node.io.ingest.records import Record, RecordReader, columns_of
+from colme.node.io.ingest.values import read_payload
 from colme.protocol import limits
-from colme.protocol.series import Key
+from colme.protocol.series import Key, Series
 from colme.settings.process import StreamOptions
-from colme.system.textfile import quoted
 
 log = logging.getLogger(__name__)
 
@@ -20,16 +21,17 @@ MAX_COMPLAINTS_A_MINUTE = 20
 
 class Feeder:
     def __init__(self, intake: Intake, options: StreamOptions) -> None:
-        self.reader = RecordReader(
-            options, agent_first=intake.hosted > 1, is_gateway=intake.is_gateway
-        )
+        self.reader, self.joiner = RecordReader(options, intake.hosted), Joiner()
         self.encoding = options.encoding
-        self.admit: Callable[[Key], None] = lambda _: None
+        self.admit: Callable[[Key], None] | None = None
         """Raises ValueError for a series that these lines may not feed."""
+        self.may_repeat = True
+        """Not so the rows of a file, which all count."""
         self._intake = intake
-        self._complaints = self._unreported = 0
+        self._complaints = self._unreported = self._message = 0
         self._minute_ends = 0.0
-        self._records: list[tuple[str, Record]] = []
+        self._read: list[tuple[Reading, int, str, int]] = []
+        """Each with its message, its origin and its line."""
 
     @property
     def chunk_bytes(self) -> int:
@@ -37,50 +39,64 @@ class Feeder:
         return (32 if self._intake.hosted == 1 else 2) * limits.KIB
 
     def feed(self, origin: str, lines: Iterable[Line]) -> None:
-        self.read(origin, lines)
+        """Lines of a file or a pipe, each of which is a message."""
+        self._follow_the_run()
+        for number, line in lines:
+            if number == 1:
+                self.end(origin)
+                self.reader.lines.start_file()
+            if line is None:
+                self.complain(f"{origin}, line {number}: over {MAX_LINE_BYTES:,} bytes; skipped")
+            for first, text in [] if line is None else self.joiner.feed(number, line):
+                self._message += 1
+                self._keep(origin, first, self.reader.read(text))
         self.flush()
 
-    def read(self, origin: str, lines: Iterable[Line]) -> None:
-        """Their samples count from the next `flush`."""
-        for number, text in lines:
-            try:
-                self._records += [(f"{origin}, line {number}", each) for each in self._read(text)]
-            except ValueError as error:
-                self.complain(f"{origin}, line {number}: {error}; skipped")
+    def end(self, origin: str) -> None:
+        """A file has ended, and no document goes on beyond it."""
+        for number, text in self.joiner.end():
+            self._keep(origin, number, self.reader.read(text))
+        self.flush()
+
+    def read_payload(self, origin: str, payload: bytes, series: Series) -> None:
+        """Its samples count from the next `flush`."""
+        self._follow_the_run()
+        self._message, self.reader.series = self._message + 1, series
+        for number, outcomes in read_payload(self.reader, payload, self.encoding):
+            self._keep(origin, number, outcomes)
 
     def flush(self) -> None:
-        records, self._records = self._records, []
-        for _, alike in groupby(records, lambda pair: _shape_of(pair[1])):
-            places, group = zip(*alike, strict=True)
-            columns = columns_of(group)
-            origins = [at for at, record in zip(places, group, strict=True) for _ in record.rows]
+        read, self._read = self._read, []
+        # Records can share columns if they have one width.
+        for _, alike in groupby(
+            read, lambda r: object() if r[0].is_flat_list else len(r[0].values)
+        ):
+            readings, messages, origins, lines = zip(*alike, strict=True)
+            columns = columns_of(readings, messages)
+            columns = columns if self.may_repeat else columns._replace(has_seconds=None)
             for place, problem in self._intake.offer(columns).items():
-                self.complain(f"{origins[min(place, len(origins) - 1)]}: {problem}; skipped")
+                place = min(place, len(lines) - 1)
+                self.complain(f"{origins[place]}, line {lines[place]}: {problem}; skipped")
 
-    def end(self, origin: str) -> None:
-        """A message or a stream has ended, and no document goes on beyond it."""
-        if unfinished := self.reader.unfinished:
-            self.reader.unfinished = ""
-            self.complain(f"{origin}: {quoted(unfinished)} is not valid JSON; skipped")
+    def _follow_the_run(self) -> None:
+        self.reader.dimensions = self._intake.dimensions
+        self.reader.wants_features = self._intake.wants_features
 
-    def _read(self, text: str | None) -> list[Record]:
-        if text is None:
-            raise ValueError(f"longer than {MAX_LINE_BYTES:,} bytes")
+    def _keep(self, origin: str, line: int, outcomes: list[Outcome]) -> None:
         intake = self._intake
-        self.reader.wants_features = intake.wants_features
-        records = self.reader.read(text, intake.dimensions)
-        # The rest of a batch counts, even if one of its records has no value.
-        if records and not (records := [record for record in records if record.rows]):
-            raise ValueError("the value is missing")
-        for record in records:
-            if len(set(map(len, record.rows))) > 1:
-                raise ValueError("its samples differ in their number of coordinates")
-            series = record.naming.series
-            key = series if intake.is_gateway else intake.view.catalogue.find(series)
-            if key is not None:
-                self.admit(key)
-            intake.line_was_good()
-        return records
+        if outcomes and not any(outcomes):
+            self.complain(f"{origin}, line {line}: the value is missing; skipped")
+        for found in filter(None, outcomes):
+            try:
+                if isinstance(found, ValueError):
+                    raise found
+                if self.admit:
+                    key = intake.view.catalogue.find(found.series)
+                    self.admit(found.series if intake.is_gateway or key is None else key)
+                self._read.append((found, self._message, origin, line))
+                intake.line_was_good()
+            except ValueError as error:
+                self.complain(f"{origin}, line {line}: {error}; skipped")
 
     def complain(self, message: str) -> None:
         self._intake.skip_line()
@@ -95,8 +111,3 @@ class Feeder:
             log.warning("%s; for a minute, further bad lines are only counted", message)
         else:
             self._unreported += 1
-
-
-def _shape_of(record: Record) -> object:
-    """Equal for records that can share columns."""
-    return object() if record.is_flat_list else len(record.rows[0])

@@ -71,7 +71,7 @@ class Follower:
         position, pending = self._position, self._splitter.pending
         start = max(0, position.cursor.offset - MARK_BYTES)
         marked = position.cursor.offset - start
-        data = os.pread(self._file, marked + len(pending) + size, start)
+        data = os.pread(self._file, marked + 2 * len(pending) + size, start)
         if zlib.crc32(data[:marked]) != position.mark:
             self.close()
             return []

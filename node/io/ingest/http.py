@@ -5,20 +5,19 @@ import json
 import re
 from collections.abc import Callable
 from time import monotonic
-from typing import Any
 
 import numpy as np
 from aiohttp import web
 from pydantic import BaseModel, ConfigDict
 
 from colme.data.cells import numbers_among, text_of
+from colme.data.records import RecordReader, columns_of
 from colme.net.server import error_response
 from colme.node.io.ingest.intake import Intake, dated
-from colme.node.io.ingest.records import Naming, RecordReader, columns_of
-from colme.node.io.ingest.values import FORMS, MAX_BATCH_NUMBERS, Posted, as_numbers
-from colme.protocol.arrays import Floats
+from colme.node.io.ingest.values import MAX_BATCH_NUMBERS, is_too_long, read_body
 from colme.protocol.errors import InputError
 from colme.protocol.incoming import Incoming
+from colme.protocol.series import Series
 from colme.settings.process import StreamOptions
 from colme.system.textfile import quoted
 
@@ -63,46 +62,35 @@ class Receipt(BaseModel):
 
 def add_sample_routes(app: web.Application, intake: Intake, options: StreamOptions) -> None:
     settled = intake.milestones.settled
-    reader = RecordReader(options, agent_first=False, is_gateway=intake.is_gateway)
+    reader = RecordReader(options, min(intake.hosted, 1))
     missing = numbers_among(options.missing)
     commit = GroupCommit(intake.store)
 
     async def post_samples(request: web.Request) -> web.Response:
         naming, body = _naming(request, "time"), await request.read()
-        if body.count(b",") >= MAX_BATCH_NUMBERS:
+        if is_too_long(body):
             return error_response(413, f"send at most {MAX_BATCH_NUMBERS:,} numbers in a request")
-        try:
-            posted = (
-                None if b"{" in body else Posted.model_validate(json.loads(body, parse_int=float))
-            )
-            document = None if posted else json.loads(body)
-        except (ValueError, RecursionError):
-            shown = quoted(body[:200].decode(errors="replace"))
-            raise InputError(f"{shown} is not samples in JSON; {FORMS}") from None
         await settled.wait()
-        if posted is None:
-            reader.naming, reader.wants_features = naming, intake.wants_features
-            records = _from_records(reader, document, intake.dimensions)
-        else:
-            numbers = _without(as_numbers(posted.root), missing, intake.dimensions)
-            records = Incoming.of(naming.series, numbers)
+        reader.series, reader.dimensions = naming, intake.dimensions
+        reader.wants_features = intake.wants_features
+        records = read_body(reader, body, missing)
         records = intake.named(_timed(records, request))
         accepted = intake.take(records, request.headers.get(KEY_HEADER))
         await commit.written()
-        series = records.series or [intake.view.catalogue.complete(naming.series)]
+        series = records.series or [intake.view.catalogue.complete(naming)]
         samples = intake.view.samples_of(series)
         return web.json_response(text=Receipt(accepted=accepted, samples=samples).model_dump_json())
 
     async def post_predict(request: web.Request) -> web.Response:
         naming, body = _naming(request, "time"), await request.read()
-        if body.count(b",") >= MAX_BATCH_NUMBERS:
+        if is_too_long(body):
             return error_response(413, f"send at most {MAX_BATCH_NUMBERS:,} numbers in a request")
         try:
             asked = json.loads(body or b"{}")
         except (ValueError, RecursionError):
             raise InputError(f"{quoted(body[:200].decode(errors='replace'))} is not JSON") from None
         await settled.wait()
-        reader.naming, reader.wants_features = naming, True
+        reader.series, reader.wants_features = naming, True
         try:
             questions = [*map(reader.read_question, asked if isinstance(asked, list) else [asked])]
         except ValueError as error:
@@ -112,7 +100,7 @@ def add_sample_routes(app: web.Application, intake: Intake, options: StreamOptio
         return web.json_response(answers if isinstance(asked, list) else answers[0])
 
     async def get_estimate(request: web.Request) -> web.Response:
-        series = _naming(request).series
+        series = _naming(request)
         await settled.wait()
         for estimate in intake.estimates([intake.view.catalogue.complete(series)]):
             return web.json_response(text=estimate.model_dump_json())
@@ -138,11 +126,10 @@ def check_query(request: web.Request, *known: str) -> None:
             raise InputError(f"the parameter {name} is given twice")
 
 
-def _naming(request: web.Request, *others: str) -> Naming:
+def _naming(request: web.Request, *others: str) -> Series:
     """Spelled as the names in records are. The query may have `others` too, and no more."""
-    check_query(request, *Naming._fields, *others)
-    given = (request.query.get(part) for part in Naming._fields)
-    return Naming(*(name and text_of(name) for name in given))
+    check_query(request, *Series._fields, *others)
+    return Series(*(text_of(request.query.get(part, "")) for part in Series._fields))
 
 
 def _timed(records: Incoming, request: web.Request) -> Incoming:
@@ -158,21 +145,3 @@ def _timed(records: Incoming, request: web.Request) -> Incoming:
         times=np.nan_to_num(own, nan=given.seconds),
         has_seconds=np.where(np.isnan(own), given.has_seconds, has_seconds),
     )
-
-
-def _from_records(reader: RecordReader, document: Any, dimensions: int | None) -> Incoming:
-    try:
-        records = [record for record in reader.read_document(document, dimensions) if record.rows]
-    except ValueError as error:
-        raise InputError(str(error)) from None
-    if len(widths := sorted({len(row) for record in records for row in record.rows})) > 1:
-        raise InputError(f"some of these samples have {widths[0]} coordinate(s), some {widths[1]}")
-    return columns_of(records)
-
-
-def _without(numbers: Floats, missing: list[float], dimensions: int | None) -> Floats:
-    if not missing or not (gaps := np.isin(numbers, missing)).any():
-        return numbers
-    if numbers.ndim == 2:
-        return numbers[~gaps.any(axis=1)]
-    return numbers[~gaps] if dimensions in (1, None) else np.empty(0)

@@ -27,10 +27,14 @@ from colme.system.running import race
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.1
+MAX_PREAMBLE_LINES = 20
 STANDARD_INPUT = 0
-PACKED_STARTS = (b"\x1f\x8b", b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0")
 OF_OUTPUTS = ("output", "home_assistant", "influx_token_file")
-POSTED_TOO = ("value_column", "agent_column", "metric_column", "decimal", "missing")
+PACKED_STARTS = (b"\x1f\x8b", b"PK\x03\x04", b"PAR1", b"\xfd7zX", b"BZh9", b"\xd0\xcf\x11\xe0")
+POSTED_TOO = (
+    *("value_column", "agent_column", "metric_column", "time_column"),
+    *("decimal", "date_order", "missing"),
+)
 
 Source = Callable[[Intake, Feeder], Coroutine[Any, Any, None]]
 
@@ -89,8 +93,12 @@ def _source_for(options: StreamOptions, is_gateway: bool) -> Source | None:
 async def _follow(path: Path, intake: Intake, feeder: Feeder) -> None:
     positions, stored = TypeAdapter(Position), intake.stored("position")
     follower = Follower(path, positions.validate_json(stored) if stored else None, feeder.encoding)
-    feeder.reader.read(follower.position.header, None)
-    feeder.reader.unfinished = follower.position.unfinished
+    feeder.may_repeat, resumed = False, follower.position
+    feeder.reader.read(resumed.header)
+    feeder.reader.lines.has_samples = resumed.cursor.line > MAX_PREAMBLE_LINES
+    held = resumed.unfinished.splitlines()
+    for number, line in enumerate(held, resumed.cursor.line - len(held) + 1):
+        feeder.joiner.feed(number, line)
     trouble, has_hinted = None, False
     # One thread of its own, so that the file is closed only after the last read.
     with concurrent.futures.ThreadPoolExecutor(1, "colme-input") as disk:
@@ -113,8 +121,8 @@ async def _follow(path: Path, intake: Intake, feeder: Feeder) -> None:
                 elif intake.is_open:
                     feeder.feed(str(follower.current), lines)
                     position = follower.position
-                    position.header = feeder.reader.header_line
-                    position.unfinished = feeder.reader.unfinished
+                    position.header = feeder.reader.lines.header_line
+                    position.unfinished = "\n".join(feeder.joiner.lines)
                     intake.note({"position": positions.dump_json(position)})
         finally:
             disk.submit(follower.close)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from colme.protocol import limits
 from colme.system.textfile import encoding_of
 
-MAX_LINE_BYTES = 64 * limits.KIB
+MAX_LINE_BYTES = limits.MAX_REQUEST_BYTES
 _LINE_END = re.compile(r"\r\n?|\n")
 
 Line = tuple[int, str | None]
@@ -35,10 +35,11 @@ class LineSplitter:
     def feed(self, data: bytes) -> list[Line]:
         cursor = self.cursor
         self.pending += data
-        if cursor.encoding is None:
-            if not re.search(rb"[\r\n]", self.pending) and len(self.pending) <= MAX_LINE_BYTES:
-                return []
-            cursor.encoding = self._encoding()
+        # In a wide encoding, a line's end may have begun in the last piece.
+        latest = self.pending[-len(data) - 3 :]
+        if not re.search(rb"[\r\n]", latest) and len(self.pending) <= MAX_LINE_BYTES:
+            return []
+        cursor.encoding = cursor.encoding or self._encoding()
         unit = len("\n".encode(cursor.encoding))
         if unit == 1:
             # A writer whose file was truncated under it leaves a hole of zeros.
@@ -68,6 +69,8 @@ class LineSplitter:
     def _encoding(self) -> str:
         """With its byte order spelled out, since reading may resume after the mark."""
         start = self.pending.lstrip(b"\0") if self.pending.startswith(bytes(4)) else self.pending
+        unended = re.sub(rb"(?m)^\0|\0(?=\r|$)", b"", start)  # A C program may send its NULs.
+        start = start if 0 in unended else unended
         start = start[: len(start) // 4 * 4] if 0 in start else start  # Whole characters only.
         name = codecs.lookup(self._named_encoding or encoding_of(start) or "utf-8").name
         if name in ("utf-16", "utf-32"):
@@ -79,7 +82,7 @@ class LineSplitter:
         rest = text.removeprefix("\n") if cursor.after_return else text
         cursor.after_return = text.endswith("\r")
         texts: list[str | None] = [
-            line.lstrip("\ufeff") if len(line) <= MAX_LINE_BYTES else None
+            line.strip("\ufeff\0") if len(line) <= MAX_LINE_BYTES else None
             for line in _LINE_END.split(rest)[:-1]
         ]
         if texts and cursor.in_long_line:

@@ -22,9 +22,8 @@ from colme.node.io.broker import (
 )
 from colme.node.io.ingest.feeding import Feeder
 from colme.node.io.ingest.intake import Intake
-from colme.node.io.ingest.lines import Cursor, LineSplitter
 from colme.node.io.ingest.topics import TopicPattern
-from colme.node.io.ingest.values import MAX_BATCH_NUMBERS
+from colme.node.io.ingest.values import MAX_BATCH_NUMBERS, is_too_long
 from colme.protocol import limits
 from colme.protocol.errors import RefusedError
 from colme.settings.process import StreamOptions
@@ -222,18 +221,14 @@ class Subscription:
         self._has_brought = True
         topic, payload = message.topic, bytes(message.payload)
         origin = f"topic {quoted(topic)}"
-        numbers = payload.count(b",") + payload.rstrip().count(b"\n") + 1
-        if len(payload) > limits.MAX_REQUEST_BYTES or numbers > MAX_BATCH_NUMBERS:
+        if is_too_long(payload):
             feeder.complain(
                 f"{origin}: a message may hold {MAX_BATCH_NUMBERS:,} numbers and "
                 f"{limits.MAX_REQUEST_BYTES // limits.MIB} MiB; skipped"
             )
             return
-        splitter = LineSplitter(Cursor(), feeder.encoding)
-        feeder.reader.naming = self._pattern.naming(topic, intake.hosted)
         feeder.admit = partial(self._pattern.admit, topic)
-        feeder.read(origin, splitter.feed(payload) + splitter.finish())
-        feeder.end(origin)
+        feeder.read_payload(origin, payload, self._pattern.naming(topic, intake.hosted))
 
     def _note_silence(self) -> None:
         if not self._has_brought:

@@ -2,9 +2,8 @@
 
 import logging
 
-from colme.node.io.ingest.records import Naming
 from colme.protocol.errors import InputError
-from colme.protocol.series import Key
+from colme.protocol.series import Key, Series
 from colme.system.textfile import quoted
 
 log = logging.getLogger(__name__)
@@ -39,13 +38,13 @@ class TopicPattern:
         """The one that feeds each agent of a plain node."""
         self._firsts: dict[Key, str] | None = None if IGNORED in levels else {}
 
-    def naming(self, topic: str, hosted: int) -> Naming:
+    def naming(self, topic: str, hosted: int) -> Series:
         """Wildcards before {agent} add to its name, and those after it to the metric.
 
         With no {agent}, the whole topic but its {metric} names the agent.
         """
         if not self._is_gateway:
-            return Naming(topic.rpartition("/")[2] if hosted > 1 else None)
+            return Series(topic.rpartition("/")[2] if hosted > 1 else "")
         agent, metric = [], []
         has_agent = is_before_agent = AGENT in self._levels
         for role, level in self._paired(topic):
@@ -54,7 +53,7 @@ class TopicPattern:
                 metric.append(level)
             elif role in (AGENT, *WILDCARDS) or not (has_agent or role == IGNORED):
                 agent.append(level)
-        return Naming("/".join(agent) if agent else None, "/".join(metric) if metric else None)
+        return Series("/".join(agent), "/".join(metric))
 
     def matches(self, topic: str) -> bool:
         """A lasting session may still hold messages for an earlier --input."""

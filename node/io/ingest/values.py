@@ -1,13 +1,22 @@
 """What counts as samples, wherever they come from."""
 
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import ConfigDict, Field, RootModel
 
+from colme.data.lines import Joiner
+from colme.data.records import Outcome, Reading, RecordReader, columns_of
+from colme.node.io.ingest.lines import Cursor, LineSplitter
 from colme.protocol import limits
 from colme.protocol.arrays import Floats
 from colme.protocol.errors import InputError
+from colme.protocol.incoming import Incoming
+from colme.system.textfile import quoted
 
 MAX_BATCH_NUMBERS = 100_000
 FORMS = "give a number, a list of numbers, or a list of equally long lists"
@@ -21,6 +30,53 @@ class Posted(RootModel[float | _Numbers | Annotated[list[_Numbers], Field(fail_f
     """One sample or a batch. A flat list is a batch with one coordinate, and else one vector."""
 
     model_config = ConfigDict(strict=True, defer_build=True)
+
+
+def is_too_long(payload: bytes) -> bool:
+    numbers = max(map(payload.rstrip().count, b",\n\r")) + 1
+    return numbers > MAX_BATCH_NUMBERS or len(payload) > limits.MAX_REQUEST_BYTES
+
+
+def read_payload(
+    reader: RecordReader, payload: bytes, encoding: str | None
+) -> Iterator[tuple[int, list[Outcome]]]:
+    """What each line of an HTTP body or an MQTT message says. Its header serves no other."""
+    reader.lines.forget_header()
+    if not encoding and payload.startswith((b"{", b"[")):
+        with suppress(ValueError, RecursionError):
+            yield 1, reader.read(None, json.loads(payload))
+            return
+    splitter, joiner = LineSplitter(Cursor(), encoding), Joiner()
+    lines = splitter.feed(payload) + splitter.finish()
+    texts = [text for number, line in lines for text in joiner.feed(number, line or "")]
+    for number, text in texts + joiner.end():
+        yield number, reader.read(text)
+
+
+def read_body(reader: RecordReader, body: bytes, missing: list[float]) -> Incoming:
+    """All of a request's samples, or InputError. A record whose value is missing is left out."""
+    if re.fullmatch(rb'(?s)\s*(\[[^{]*|"[^,;\n]*|null\s*|NaN\s*|[-\d.e]*\s*)', body):
+        try:
+            posted = Posted.model_validate(json.loads(body, parse_int=float))
+        except (ValueError, RecursionError):
+            shown = quoted(body[:200].decode(errors="replace"))
+            raise InputError(f"{shown} is not samples in JSON; {FORMS}") from None
+        numbers = as_numbers(posted.root)
+        gaps = np.isin(numbers, missing)
+        if gaps.any():
+            is_batch = numbers.ndim < 2 and reader.dimensions in (1, None)
+            numbers = numbers[~(gaps if is_batch else gaps.any(axis=-1))]
+        return Incoming.of(reader.series, numbers)
+    outcomes = [(at, found) for at, line in read_payload(reader, body, None) for found in line]
+    for number, found in outcomes:
+        if isinstance(found, ValueError):
+            raise InputError(f"line {number}: {found}" if number > 1 else str(found))
+    if not (outcomes or reader.lines.header_line or b"{" in body):
+        raise InputError(f"the request has no samples; {FORMS}")
+    readings = [found for _, found in outcomes if isinstance(found, Reading)]
+    if len(widths := sorted({len(reading.values) for reading in readings})) > 1:
+        raise InputError(f"some of these samples have {widths[0]} coordinate(s), some {widths[1]}")
+    return columns_of(readings)
 
 
 def as_numbers(given: Any) -> Floats:

@@ -71,10 +71,11 @@ async def test_it_warns_once_of_kinds_that_reach_one_series(site, caplog):
     apart = [("a", "temp"), ("b", "humidity"), ("a", "temp")]
     await hub.post([{"agent": agent, "type": kind, "value": 1} for agent, kind in apart])
     await hub.post([{"agent": "c", "metric": unit, "unit": unit, "value": 1} for unit in "CF"])
-    assert "averaged together" not in caplog.text
+    assert "one series" not in caplog.text
     await hub.post([{"agent": "a", "type": "humidity", "value": 60}] * 2)
-    assert caplog.text.count("'temp' and 'humidity' are averaged together") == 1
-    assert "--metric-column 'type'" in caplog.text
+    assert caplog.text.count("'temp' and 'humidity' go to one series") == 1
+    assert "'type' as --agent-column or --metric-column" in caplog.text
+    await hub.shows({"agent": "a"}, samples=2, local_mean=1, set_aside=2)
 
 
 async def test_another_node_takes_a_list_but_only_one_metric(site):

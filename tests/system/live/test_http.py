@@ -23,7 +23,7 @@ async def test_samples_count_at_once_and_the_first_estimate_is_the_own_mean(site
 async def test_a_request_with_one_bad_value_changes_nothing(site):
     await site.start_coordinator()
     node = await site.start_node("boiler")
-    bodies = [b"", b"one", b'"1"', b"true", b"null", b"[1, null]", b"[1, NaN]", b"[1, 1e999]"]
+    bodies = [b"", b"one", b'"1"', b"# no", b"null", b"[1, null]", b"[1, NaN]", b"[1, 1e999]"]
     bodies += [b"[1, 1e60]", b"9" * 400, b"[1, [2]]", b"[[1], [2, 3]]", b"[[1, 2]]", b"[[]]"]
     for body in (
         *bodies,

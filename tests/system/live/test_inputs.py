@@ -106,3 +106,13 @@ async def test_an_input_that_cannot_work_is_refused_at_once(site, tmp_path, give
     with pytest.raises(InputError, match=message) as refusal:
         await site.start_node("boiler", {"input": given.format(tmp_path)})
     assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(("make", "samples"), [(os.mkfifo, 2), (lambda path: path.touch(), 4)])
+async def test_a_radios_repeats_count_once_but_a_files_rows_all_do(site, tmp_path, make, samples):
+    await site.start_coordinator()
+    make(path := tmp_path / "input")
+    node = await site.start_node("boiler", {"input": str(path)})
+    rows = "time,value\n" + "2024-03-15 10:00:00,900 W\n" * 3 + "2024-03-15 10:00:30,950 W\n"
+    await asyncio.to_thread(append, path, rows + "2024-03-15 10:01:00,1.1 kW\n")
+    await node.shows(samples=samples, set_aside=1)
