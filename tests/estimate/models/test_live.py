@@ -26,16 +26,17 @@ def prediction(site, node, key):
 
 
 @pytest.fixture
-def site(fleet):
-    site = fleet(**MODEL)
+def site(fleet, request):
+    site = fleet(**MODEL, release=getattr(request, "param", None))
     site.start("hub")
     site.start("plain", 2)
     site.wait(2)
     return site
 
 
-def test_few_rows_are_enough_and_strangers_are_served(site):
-    feed(site, ROWS[:, :3])
+@pytest.mark.parametrize(("site", "rows"), [("exact", 3), ("blurred", 6)], indirect=["site"])
+def test_few_rows_are_enough_and_strangers_are_served(site, rows):
+    feed(site, ROWS[:, :rows])
     site.wait(25)
     for node, key in (("hub", SENSORS[0]), ("hub", Series("new", "")), ("plain", 1)):
         assert prediction(site, node, key) == pytest.approx(3, abs=0.6)
