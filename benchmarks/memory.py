@@ -101,7 +101,10 @@ async def measure(folder: Path, rounds: int) -> dict[str, float]:
                 await asyncio.sleep(0.1)
         url = (folder / "coordinator.url").read_text().strip()
         processes = {"coordinator": coordinator}
-        for name, flags in (("durable", [f"--state={folder / 'state'}"]), ("stateless", [])):
+        for name, flags in (
+            ("durable", [f"--state={folder / 'state'}"]),
+            ("stateless", ["--no-state"]),
+        ):
             node = ("node", f"--coordinator={url}", f"--name={name}", f"--agents={AGENTS_A_NODE}")
             processes[name] = stack.enter_context(started(*node, *flags, QUIET))
         first, *later = await churn(url, processes, rounds)

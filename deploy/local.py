@@ -121,6 +121,8 @@ def _describe_nodes(
             state = coordinator.out / STATE_FOLDER / name
             discard_state(state)
             arguments.append(f"--state={state}")
+        else:
+            arguments.append("--no-state")
         nodes.append(LocalNode(name, arguments, logs / f"{name}.log"))
     return nodes
 

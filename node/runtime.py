@@ -6,8 +6,10 @@ import secrets
 import socket
 from collections.abc import Callable, Coroutine
 from dataclasses import replace
+from pathlib import Path
 from time import monotonic, time
 from typing import Any
+from urllib.parse import urlsplit
 
 from colme.estimate.registry import load_plugins
 from colme.estimate.release.laplace import require_opendp
@@ -25,7 +27,7 @@ from colme.node.io.ingest.inputs import is_file, reader_of
 from colme.node.io.ingest.intake import Intake
 from colme.node.io.outputs.serving import serve_outputs, sinks_of
 from colme.node.io.prometheus import figures_of
-from colme.node.io.state import State
+from colme.node.io.state import State, default_folders
 from colme.node.io.uplink import Uplink
 from colme.protocol.control import Promise
 from colme.protocol.errors import InputError
@@ -35,6 +37,7 @@ from colme.protocol.ranges import parse_ranges
 from colme.settings.privacy import range_conflicts
 from colme.settings.process import NodeOptions, StreamOptions
 from colme.system.running import race
+from colme.system.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -74,6 +77,8 @@ class Node:
         self._driver: Driver | None = None
         self._has_left = False
         self._streams = StreamOptions()
+        self._hosted = 0 if options.gateway else options.agents
+        self._default_folders: list[Path] = []
 
     def add_input(self, options: StreamOptions) -> None:
         """Refuses what cannot work now, before the node starts."""
@@ -86,6 +91,17 @@ class Node:
         sinks = sinks_of(options, self.options)
         self._companions.append(lambda intake: serve_outputs(sinks, intake))
 
+    def add_default_state(self) -> None:
+        """After `add_input`. The same command finds the same folder, and no other does."""
+        options, streams = self.options, self._streams
+        source = streams.input
+        if source and source != "-" and "://" not in source:
+            source = str(Path(source).expanduser().absolute())
+        coordinator = urlsplit(self._security.coordinator_url(options.coordinator)).netloc
+        columns = (streams.value_column, streams.agent_column, streams.metric_column)
+        command = (coordinator, self.address.port, source, *columns, self._hosted)
+        self._default_folders = default_folders(options.name, command)
+
     def leave(self) -> None:
         """Say goodbye, so that nobody waits for this node."""
         self._has_left = True
@@ -94,21 +110,14 @@ class Node:
 
     async def run(self) -> None:
         options, security = self.options, self._security
-        setup = NodeSetup(
-            hosted=0 if options.gateway else options.agents,
-            instance=secrets.token_hex(8),
-            name=options.name,
-            new_name=f"{socket.gethostname()}-{secrets.token_hex(3)}",
-            folder=options.state,
-            epoch=time() - monotonic(),
-            has_input=self._has_input,
-            is_gateway=options.gateway,
-            dimensions=len(self._streams.value_column) or len(parse_ranges(options.valid or ":")),
-            promise=self._promise,
-            rereads=is_file(self._streams.input) and not options.state,
-        )
-        with contextlib.closing(State(options.state)) as state:
-            core = Core(setup, state.parts(), monotonic())
+        folders = self._default_folders
+        with contextlib.closing(State.among(folders) if folders else State(options.state)) as state:
+            core = Core(self._setup(state), state.parts(), monotonic())
+            if state.folder:
+                resumed = counted(int(core.view.received), "sample")
+                log.info("keeping its state in %s, and resuming with %s", state.folder, resumed)
+            elif state.later:
+                log.info("any live samples will be kept in %s; see --state", state.later[0])
             self._driver = driver = Driver(core, state, self.milestones, security, self._address_on)
             driver.submit(*[Leave()] * self._has_left)
             self.intake = intake = Intake(driver, options, state)
@@ -126,7 +135,7 @@ class Node:
             add_sample_routes(server.app, intake, self._streams)
             serve_metrics(
                 server,
-                lambda: figures_of(core.view, setup.hosted, uplink.connected, intake.skipped),
+                lambda: figures_of(core.view, self._hosted, uplink.connected, intake.skipped),
             )
             async with new_session() as session, server.listening(self.address) as self.address:
                 log.info("node %s listens on %s", core.name, self._url_of(self.address))
@@ -139,6 +148,23 @@ class Node:
                 )
             if run := core.view.run:
                 log.info("%s at round %d", run.ending, run.round)
+
+    def _setup(self, state: State) -> NodeSetup:
+        options = self.options
+        return NodeSetup(
+            hosted=self._hosted,
+            instance=secrets.token_hex(8),
+            name=options.name,
+            new_name=f"{socket.gethostname()}-{secrets.token_hex(3)}",
+            folder=state.later[0] if state.later else state.folder,
+            awaits_samples=bool(state.later),
+            epoch=time() - monotonic(),
+            has_input=self._has_input,
+            is_gateway=options.gateway,
+            dimensions=len(self._streams.value_column) or len(parse_ranges(options.valid or ":")),
+            promise=self._promise,
+            rereads=is_file(self._streams.input) and not state.is_lasting,
+        )
 
     def _address_on(self, channel: Channel) -> str:
         if self.options.dial_only:

@@ -137,6 +137,8 @@ class Report(Message):
     new_series: SeriesList | None = None
     """Those of a gateway that still need numbers."""
     ending: Ending | None = None
+    durable: bool = False
+    """As in `Register`, for a node that keeps checkpoints only from its first sample."""
 
 
 class NodeInfo(Message):

@@ -26,14 +26,20 @@ from colme.system.running import on_signals
     envvar="COLME_STOP_WITH_STDIN",
     help="Exit when standard input closes or the parent dies; for launchers.",
 )
-def command(stop_with_stdin: bool, **flags: Any) -> None:
+@click.option(
+    "--no-state",
+    is_flag=True,
+    envvar="COLME_NO_STATE",
+    help="Keep nothing. Otherwise a node with no --state keeps live samples under colme-state/.",
+)
+def command(stop_with_stdin: bool, no_state: bool, **flags: Any) -> None:
     """Host agents, and exchange messages with their neighbours.
 
     \b
       colme node --coordinator http://127.0.0.1:7400
       colme node --agents 500 --state state/node-1
       read-sensor | colme node --name boiler-7 --input -
-      colme node --gateway --state hall --input 'mqtt://HOST/plant/{agent}/{metric}'
+      colme node --gateway --name hall --input 'mqtt://HOST/plant/{agent}/{metric}'
 
     It waits for the coordinator, so the two start in any order. Each flag is also a variable, such
     as COLME_COORDINATOR.
@@ -43,9 +49,13 @@ def command(stop_with_stdin: bool, **flags: Any) -> None:
     streams = load(StreamOptions, flags)
     if stop_with_stdin and streams.input == "-":
         raise InputError("--stop-with-stdin and --input - both need standard input; drop one")
+    if no_state and options.state:
+        raise InputError("--state names a folder, and --no-state keeps nothing; drop one")
     node = Node(options, security)
     node.add_input(streams)
     node.add_output(streams)
+    if not (no_state or options.state):
+        node.add_default_state()
     if stop_with_stdin:
         die_with_parent()
         threading.Thread(target=_exit_when_stdin_closes, daemon=True).start()

@@ -19,6 +19,7 @@ from colme.protocol.estimate import COLUMNS
 from colme.results.findings import findings
 from colme.results.outcome import Outcome, Table, main_columns
 from colme.settings.loading import SUMMARY_FORMAT
+from colme.system.locking import drafting
 
 if TYPE_CHECKING:
     import pandas
@@ -126,13 +127,8 @@ class Result(Outcome):
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[TextIO]:
     """Write a text file so that nobody sees half of it."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("w", encoding="utf-8", newline="") as file:
-            yield file
-        partial.replace(path)
-    except OSError as error:
-        raise ColmeError(f"cannot write {path}: {error.strerror}") from None
+    with drafting(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        yield file
 
 
 def write_table(path: Path, table: Table) -> None:

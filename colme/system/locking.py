@@ -1,4 +1,4 @@
-"""One process to a folder."""
+"""Folders that have one process each, and files in them that outlast a power cut."""
 
 import contextlib
 import fcntl
@@ -6,7 +6,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from colme.protocol.errors import InputError
+from colme.protocol.errors import ColmeError, InputError
+
+
+class InUseError(InputError):
+    """Another process holds the folder."""
 
 
 @contextlib.contextmanager
@@ -23,11 +27,41 @@ def lock_folder(folder: Path, flag: str, rival: str) -> Iterator[None]:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise InputError(f"{flag} {folder} is in use by {rival}; choose another") from None
+            raise InUseError(f"{flag} {folder} is in use by {rival}; choose another") from None
         except OSError:
             pass  # Some network file systems cannot lock a folder.
         if not os.access(folder, os.W_OK):
             raise InputError(f"{flag} {folder} is read-only; name a folder you can write")
+        for parent in folder.resolve().parents:  # Any of them may be new.
+            _sync_folder(parent)
         yield
     finally:
         os.close(descriptor)
+
+
+@contextlib.contextmanager
+def drafting(path: Path) -> Iterator[Path]:
+    """Where to write a file, so that neither a reader nor a power cut finds half of it."""
+    draft = path.with_name(f".{path.name}.partial")
+    try:
+        draft.unlink(missing_ok=True)
+        yield draft
+        _sync(draft)
+        draft.replace(path)
+        _sync_folder(path.parent)
+    except OSError as error:
+        raise ColmeError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _sync_folder(folder: Path) -> None:
+    # One may be unreadable, and some file systems cannot sync any.
+    with contextlib.suppress(OSError):
+        _sync(folder)

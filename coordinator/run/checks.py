@@ -46,6 +46,7 @@ def check_identity(run_id: str, mode: Mode, message: Register, known: NodeRecord
         kind = "--gateway needs" if message.gateway else f"node {message.name} holds the samples of"
         raise UnfitError(
             f"{kind} a live run, and this one is an experiment; start the coordinator with --live"
+            + ("" if message.gateway else ", or the node with --no-state")
         )
     if message.run and not message.holdings and (message.run != run_id or known is None):
         remedy = "start the coordinator with that run's --out, or the node with a new --state"

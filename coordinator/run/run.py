@@ -283,6 +283,7 @@ class Run:
                 record.round = report.round
                 record.messages, record.sent_bytes = report.messages, report.sent_bytes
             record.ending = report.ending
+            record.durable |= report.durable
             self.roster.furthest_round = max(self.roster.furthest_round, report.round)
             self.database.put_record(record)
             self.database.facts.wall_seconds = self.wall_seconds(now)

@@ -74,6 +74,7 @@ class Route(NamedTuple):
 EITHER = {"agent!": "The name of an agent, or of a node."}
 AGENT = {"agent": "Its name, or its place from 0; needed if the node hosts several."}
 SERIES = AGENT | {"metric": "On a gateway, what is measured; needed if the agent has several."}
+TIMED = SERIES | {"time": "When, for the records that do not say; ISO 8601 or seconds since 1970."}
 PAGING = {name: str(field.description) for name, field in Query.model_fields.items()}
 INVITATION = {
     "name": "The node's name, or any name for a read-only secret.",
@@ -122,7 +123,7 @@ NODE = (
         "samples",
         "Give a live agent samples",
         Receipt,
-        SERIES | {"Idempotency-Key": "A request repeated with it counts once."},
+        TIMED | {"Idempotency-Key": "A request repeated with it counts once."},
         Samples | Records,
         {
             413: "Too many samples for one request.",
@@ -134,7 +135,7 @@ NODE = (
         "predict",
         "Predict records of features, by a model",
         Prediction | list[Prediction],
-        SERIES,
+        TIMED,
         Records,
     ),
     Route(

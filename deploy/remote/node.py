@@ -26,6 +26,8 @@ class RemoteNode:
     async def keep(self, coordinator: Coordinator) -> None:
         if coordinator.run.settings.fault_plan.crash(self._number, 1):
             self._arguments.append(f"--state=state/{self._number}")
+        else:
+            self._arguments.append("--no-state")
         await keep_running(coordinator, self._number, self._name, self._run_once)
 
     async def _run_once(self) -> Exit:

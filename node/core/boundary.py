@@ -35,6 +35,8 @@ class NodeSetup:
     new_name: str = ""
     folder: Path | None = None
     """Where saves go, for messages. With none, only metrics are saved."""
+    awaits_samples: bool = False
+    """The folder is not there yet, and is used from the first sample: no experiment needs it."""
     has_input: bool = False
     is_gateway: bool = False
     """It then hosts whatever series come, and `hosted` is 0."""
@@ -170,6 +172,7 @@ class Save(NamedTuple):
     """First drop everything but the name."""
     is_live: bool = False
     """A live run has no end, so its backlog may be thinned."""
+    needs_folder: bool = False
 
 
 class Stage(NamedTuple):

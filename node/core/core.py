@@ -55,7 +55,7 @@ class Core:
         self.view = View(self._intake, None)
         self._engine: Engine | None = None
         self._reporter: Reporter | None = None
-        self._actions = Actions()
+        self._actions = Actions(drop_backlog=EVERY_BATCH * self._saver.is_stricter)
         self._stage = Stage()
         self._ending: Ending | None = None
         self._has_ended = False
@@ -130,17 +130,19 @@ class Core:
         if self._stage.parting:
             raise ColmeError(f"{self.name} has left the run, and takes no more samples")
         intake, saver, actions = self._intake, self._saver, self._actions
+        if intake.is_crowded:
+            self._make_room(now)
         accepted, actions.refused = intake.take(event, now, is_private=bool(saver.pledge.current))
         actions.accepted += accepted
         saver.note(saver.pledge.bind())
-        if not intake.is_crowded:
-            return
+
+    def _make_room(self, now: float) -> None:
         if not self._engine:
-            intake.room.sum_up()
-        elif not intake.is_rehearsing:
+            self._intake.room.sum_up()
+        elif not self._intake.is_rehearsing:
             self._seat_all(self._engine, now)
-        elif not self._reporter:
-            intake.end_rehearsal()
+        elif not self._reporter:  # Or else it has just said that it is part of no run.
+            self._intake.end_rehearsal()
 
     def _seat_all(self, engine: Engine, now: float) -> None:
         """Give each series its row, and each row its samples."""
@@ -169,7 +171,7 @@ class Core:
             instance=setup.instance,
             run=assignment.run if assignment else None,
             incarnation=engine.peers.incarnation if engine and assignment else 0,
-            durable=setup.folder is not None,
+            durable=self._saver.is_durable,
             algorithms=algorithm_names(),
             has_input=setup.has_input,
             gateway=setup.is_gateway,
@@ -221,6 +223,8 @@ class Core:
         self._saver.forget_stored()
         self._saver.save_now()
         self._intake.attach(engine, move)
+        if self._saver.pledge.current:
+            self._intake.repeats.dropped.clear()  # Their number tells of exact values.
         if self.view.received and (parts := self._saver.pledge.bind()):
             self._saver.note(parts)
         crash = engine.settings.fault_plan.crash(engine.assignment.node, engine.peers.incarnation)
@@ -312,5 +316,7 @@ class Core:
             wake_at = min(wake_at, reporter.due_at, reporter.ack_by)
         if now >= self._done_at or (self._stage.delivered and engine and engine.is_done):
             self._reach(done=True)
+        if isinstance(actions.report, Report):
+            actions.report.durable = saver.is_durable
         actions.stage, actions.wake_at = self._stage, wake_at
         return actions

@@ -7,7 +7,13 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from colme.node.core.checkpoint import INTAKE, JOURNAL, pack_record, unpack_checkpoint
+from colme.node.core.checkpoint import (
+    INTAKE,
+    JOURNAL,
+    StoredPromise,
+    pack_record,
+    unpack_checkpoint,
+)
 from colme.node.core.saver import remembered_in
 from colme.node.core.waiting import SPARE, Summed, Sums, Taken, WaitingRoom
 from colme.protocol.arrays import FLOAT, Array, Floats, from_column
@@ -27,6 +33,8 @@ def migrated(stored: Mapping[str, bytes], folder: Path | None) -> dict[str, byte
         series = assignment.series if assignment and assignment.gateway else []
         parts[INTAKE] = pack_record({"series": series} | _intake(stored))
         parts["hosted"] = b"%d" % (len(stored["received"]) // FLOAT.itemsize)
+    if "privacy" in stored:
+        parts["epsilon"] = repr(StoredPromise.unpack(stored["privacy"]).epsilon).encode()
     if pages and assignment:
         settings = Settings.from_wire(assignment.settings)
         entries = (entry for page in pages for entry in msgpack.unpackb(stored[page]))

@@ -1,6 +1,7 @@
 """What a node saves and when, and how it takes up what an earlier process saved."""
 
 import logging
+import math
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from colme.node.core.checkpoint import (
 from colme.node.core.engine import Engine
 from colme.node.core.intake import Intake
 from colme.node.core.pledge import Pledge
+from colme.node.core.series.carrying import OWN
 from colme.protocol.arrays import ids_from
 from colme.protocol.control import Assignment, Network
 from colme.protocol.errors import InputError
@@ -30,6 +32,7 @@ SLOWEST_SAVE_SECONDS = 10.0
 class Saver:
     def __init__(self, setup: NodeSetup, stored: Mapping[str, bytes], now: float) -> None:
         self._folder = folder = setup.folder
+        self.is_durable = folder is not None and not setup.awaits_samples
         self._seconds, self._hosted = setup.save_seconds, setup.hosted
         known = stored.get("name", b"").decode()
         if known and setup.name and known != setup.name:
@@ -43,6 +46,9 @@ class Saver:
         """The run that the node was part of, until it resumes."""
         self._check_kind()
         self.pledge = Pledge(setup, self.stored)
+        held, saved_under = self.pledge.held, self.stored.get("epsilon", b"inf")
+        self.is_stricter = held is not None and held.epsilon < float(saved_under)
+        """The node promises more privacy than it did when it saved its checkpoint."""
 
         self.is_wanted = True
         """A checkpoint, now."""
@@ -74,7 +80,12 @@ class Saver:
     def checkpoint(self) -> Checkpoint:
         if "checkpoint" not in self.stored:
             raise damaged(self._folder, "the agents are missing")
-        return unpack_checkpoint(self.stored["checkpoint"])
+        saved = unpack_checkpoint(self.stored["checkpoint"])
+        if not self.is_stricter:
+            return saved
+        # All else was derived from the samples, under a weaker promise or none.
+        agents = {name: rows for name, rows in saved["agents"].items() if name != "suspects"}
+        return {k: saved[k] for k in saved.keys() & {*OWN, "engine"}} | {"agents": agents}
 
     def resume(self, now: float) -> Engine:
         assert self.remembered is not None
@@ -86,7 +97,7 @@ class Saver:
         self.stored, self.remembered = {}, None
 
     def save_now(self, **parts: bytes) -> None:
-        if self._folder:
+        if self.is_durable:
             self._parts |= parts
             self.is_wanted = True
 
@@ -97,7 +108,7 @@ class Saver:
         """Samples have come. These parts go with them in the next save."""
         if self._folder:
             self._parts |= parts
-            self._has_unsaved_samples = True
+            self._has_unsaved_samples = self.is_durable = True
 
     def save_if_changed(self, engine: Engine | None, intake: Intake, now: float) -> None:
         self.due_at = now + self._seconds
@@ -109,16 +120,17 @@ class Saver:
         parts: dict[str, bytes | None] = {**self._parts}
         # Until the run is known there is nothing to keep but samples, which the journal has.
         in_run = None if intake.is_rehearsing else engine
+        self.is_wanted |= bool(in_run) and self._saved_assignment is None
         is_whole = self.is_wanted and (in_run or intake.has_long_journal)
         if samples := intake.parts() if is_whole else intake.next_page():
             parts |= {**samples, "hosted": b"%d" % self._hosted}
         batches = []
         if engine and self.is_wanted:
             batches, self._saved_round = engine.recorder.take_batches(), engine.agents.round
-        if in_run and is_whole and self._folder:
+        if in_run and is_whole and self.is_durable:
             parts |= self._parts_of(in_run)
         is_live = bool(engine and engine.schedule.is_live)
-        save = Save(parts, batches if in_run else [], self._afresh, is_live)
+        save = Save(parts, batches if in_run else [], self._afresh, is_live, self.is_durable)
         self._parts = {}
         self.is_wanted = self.is_page_wanted = self._has_unsaved_samples = self._afresh = False
         return save
@@ -130,6 +142,8 @@ class Saver:
         if engine.network is not self._saved_network:
             parts["network"] = StoredNetwork.pack(engine.network)
         self._saved_assignment, self._saved_network = engine.assignment, engine.network
+        promise = self.pledge.current
+        parts["epsilon"] = repr(promise.epsilon if promise else math.inf).encode()
         return parts | {"incarnation": b"%d" % engine.peers.incarnation}
 
     def saved(self, now: float) -> None:

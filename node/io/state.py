@@ -1,11 +1,15 @@
 """What a node keeps across restarts, and its metrics until the coordinator has them."""
 
 import contextlib
+import hashlib
+import json
 import logging
 import math
+import os
+import re
 import sqlite3
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from colme.node.core.boundary import Actions, Backlog, Event, Saved
@@ -15,7 +19,7 @@ from colme.protocol import limits
 from colme.protocol.control import Batch
 from colme.protocol.errors import ColmeError, InputError
 from colme.protocol.records import METRIC_ROW
-from colme.system.locking import lock_folder
+from colme.system.locking import InUseError, drafting, lock_folder
 from colme.system.retention import RECENT_ROUNDS, keeps_any
 from colme.system.sqlite_advice import remedy_for
 
@@ -31,6 +35,8 @@ CREATE TABLE backlog (id INTEGER PRIMARY KEY AUTOINCREMENT, data BLOB, crc INTEG
 """
 # With a rollback journal, only EXTRA keeps the last commit through a power cut.
 DURABLE = "PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON;"
+DEFAULT_PARENT = Path("colme-state")
+PLAIN_NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
 LOCK_SECONDS = 5.0
 REPORT_BYTES = 2 * limits.MIB
 REPORT_BATCHES = 2000
@@ -41,33 +47,52 @@ LEAST_KEPT_BATCHES = 8
 class State:
     """Named parts and a queue of batches, in SQLite; in memory when there is no folder."""
 
-    def __init__(self, folder: Path | None) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path | None, later: Sequence[Path] = ()) -> None:
+        """With no folder, it moves to the first free one of `later` once a save needs that."""
+        self.folder, self.later = folder, later
+        self.is_lasting = bool(folder or later)
         self._resources = contextlib.ExitStack()
         self._backlog_bytes = self._backlog_batches = self._largest_batch = 0
         self._has_dropped = self._has_thinned = False
         try:
-            if folder is None:
-                self._db = sqlite3.connect(":memory:")
-                self._resources.callback(self._db.close)
-                self._db.executescript(SCHEMA)
-            else:
-                self._resources.enter_context(lock_folder(folder, "--state", "another node"))
+            self._db = sqlite3.connect(":memory:")
+            self._resources.callback(self._db.close)
+            self._db.executescript(SCHEMA)
+            if folder:
+                self._resources.enter_context(_locked(folder))
                 self._open(folder / STATE_FILE)
         except BaseException:
             self.close()
             raise
 
+    @classmethod
+    def among(cls, folders: Sequence[Path]) -> "State":
+        """That of the first folder that no other node holds. A new one is made only when needed."""
+        for place, folder in enumerate(folders[:-1]):
+            with contextlib.suppress(InUseError):
+                return cls(folder) if _has_state(folder) else cls(None, folders[place:])
+        return cls(folders[-1]) if _has_state(folders[-1]) else cls(None, folders[-1:])
+
+    def _move(self) -> None:
+        for folder in self.later:
+            with contextlib.suppress(InUseError), contextlib.ExitStack() as lock:
+                lock.enter_context(_locked(folder))
+                if not _has_state(folder):  # Another node's, since this one started.
+                    self._resources.enter_context(lock.pop_all())
+                    self.folder, self.later = folder, ()
+                    self._open(folder / STATE_FILE)
+                    log.info("keeping the samples in %s", folder)
+                    return
+        raise InputError(f"another node has taken {self.later[0]}; pass --state, or --no-state")
+
     def _open(self, path: Path) -> None:
         if not path.exists():
             # Made under another name, so an empty or partial file always means damage.
-            fresh = path.with_suffix(".new")
-            with self._writing():
-                fresh.unlink(missing_ok=True)
-                fresh.touch(0o600)  # It holds exact samples, and other accounts are not members.
-                with contextlib.closing(sqlite3.connect(fresh)) as db:
-                    db.executescript(DURABLE + SCHEMA)
-                fresh.rename(path)
+            with self._writing(), drafting(path) as draft:
+                draft.touch(0o600)  # It holds exact samples, and other accounts are not members.
+                with contextlib.closing(sqlite3.connect(draft)) as db:
+                    self._db.backup(db)
+        self._db.close()
         try:
             self._db = sqlite3.connect(path, timeout=LOCK_SECONDS)
             self._resources.callback(self._db.close)
@@ -123,6 +148,8 @@ class State:
         if actions.drop_backlog:
             self.drop_batches(actions.drop_backlog)
         if save := actions.save:
+            if save.needs_folder and self.later:
+                self._move()
             if save.afresh:
                 self._clear()
             self.put(save.parts, save.batches, is_live=save.is_live)
@@ -151,7 +178,7 @@ class State:
             )
             self._db.executemany(
                 "INSERT INTO backlog (data, crc) VALUES (?, ?)",
-                [(data, zlib.crc32(data) if self.folder else 0) for data in queued],
+                [(data, zlib.crc32(data) if self.is_lasting else 0) for data in queued],
             )
         self._backlog_bytes += sum(map(len, queued))
         self._backlog_batches += len(queued)
@@ -235,6 +262,28 @@ class State:
             self._db.execute("DELETE FROM parts WHERE name != 'name'")
             self._db.execute("DELETE FROM backlog")
         self._backlog_batches = self._backlog_bytes = 0
+
+
+def default_folders(name: str | None, command: Sequence[object]) -> list[Path]:
+    """For a node with no --state. One with no name goes by what its `command` says of it.
+
+    The same command may run several times at once, and each such node takes the next folder.
+    """
+    if name and PLAIN_NAME.fullmatch(name):
+        return [DEFAULT_PARENT / name]
+    told = name or " ".join(str(part) for part in command if part)
+    digest = hashlib.sha256(json.dumps(name or command).encode()).hexdigest()[:12]
+    stem = "@" + "-".join([*re.findall(r"[A-Za-z0-9.]+", told[:60]), digest])
+    others = range(2, 2 if name else limits.MAX_LOCAL_NODES + 1)
+    return [DEFAULT_PARENT / each for each in (stem, *(f"{stem}-{n}" for n in others))]
+
+
+def _locked(folder: Path) -> contextlib.AbstractContextManager[None]:
+    return lock_folder(folder, "--state", "another node")
+
+
+def _has_state(folder: Path) -> bool:
+    return os.access(folder / STATE_FILE, os.F_OK)  # The working folder may be unreadable.
 
 
 def _last_round(batch: Batch) -> int:

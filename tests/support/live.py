@@ -138,6 +138,7 @@ class Site:
                 *(sys.executable, "-m", "colme", "node", *map(str, words)),
                 **{"stdin": asyncio.subprocess.DEVNULL, "stdout": errors} | pipes,
                 stderr=errors,
+                cwd=self.folder,
                 env=clean_environment(**variables or {}),
             )
         client = Client(self._session, f"http://127.0.0.1:{port}")

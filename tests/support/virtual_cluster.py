@@ -5,7 +5,7 @@ These classes stand in for the asyncio shells, and do only what those do: move b
 
 import itertools
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from colme.coordinator.run.run import TICK_SECONDS, Run
@@ -104,6 +104,7 @@ class Node(Process):
         setup = NodeSetup(
             hosted, self.address, name, folder=folder, is_gateway=not hosted, **TIMING
         )
+        setup = replace(setup, **cluster.node_setup)
         self._core = Core(setup, disk.state.parts(), self.clock.now)
         self._cluster = cluster
         self._stage = Stage()
@@ -230,6 +231,8 @@ class Cluster:
         self.database = Database(folder)
         self.ports = itertools.count(1)
         self.nodes = {}
+        self.node_setup = {}
+        """More of the setup of the nodes that start from now on."""
         self.start_coordinator()
 
     def start_coordinator(self):

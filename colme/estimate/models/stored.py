@@ -12,10 +12,11 @@ import numpy as np
 from colme.estimate.models.design import INTERCEPT, Design
 from colme.estimate.models.fitted import coefficients_of, fit_record, predictions_of
 from colme.protocol.arrays import Array, Floats, Ints
-from colme.protocol.errors import ColmeError, InputError
+from colme.protocol.errors import InputError
 from colme.protocol.records import RecordType
 from colme.protocol.series import Series, series_of
 from colme.settings.models import ModelSettings
+from colme.system.locking import drafting
 
 MODELS_FILE = "models.npz"
 MODELS_FORMAT = 2
@@ -88,14 +89,10 @@ class Models:
         return predictions_of(fits, whose, terms, level, is_logistic=self.is_logistic)
 
     def write(self, folder: Path) -> None:
-        path, partial = folder / MODELS_FILE, folder / f".{MODELS_FILE}"
         agents, metrics = np.array(self.series, str).reshape(-1, 2).T
         head = {"format": np.array(MODELS_FORMAT), "agents": agents, "metrics": metrics}
-        try:
-            np.savez(partial, allow_pickle=False, **head, **self.arrays)
-            partial.replace(path)
-        except OSError as error:
-            raise ColmeError(f"cannot write {path}: {error.strerror}") from None
+        with drafting(folder / MODELS_FILE) as draft, draft.open("wb") as file:
+            np.savez(file, allow_pickle=False, **head, **self.arrays)
 
     @classmethod
     def load(cls, folder: Path, settings: Mapping[str, object]) -> Self | None:

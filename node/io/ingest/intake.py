@@ -28,7 +28,7 @@ class Intake:
         self.name = driver.core.name
         self.is_gateway = options.gateway
         self.hosted = 0 if options.gateway else options.agents
-        self.has_state = state.folder is not None
+        self.has_state = state.is_lasting
         self.stored = state.get
         self.skipped = 0
         """Lines of input whose value was missing or bad."""

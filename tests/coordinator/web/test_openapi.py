@@ -67,6 +67,8 @@ async def test_answers_are_as_described(tmp_path, model):
                 continue
             body = [1, 2] if "requestBody" in operation else None
             query = {"name": "two"} if path in ("/api/invite", "/api/revoke") else {"agent": "one"}
+            if path == "/estimates":
+                query = {}
             if path == "/predict":
                 if not model:
                     continue

@@ -1,14 +1,16 @@
 """A checkpoint is either what was stored, or refused."""
 
 import contextlib
+import os
 import random
 import sqlite3
 
 import pytest
 
+from colme.node.core.boundary import Actions, Save
 from colme.node.core.checkpoint import STATE_FILE
 from colme.node.io import state as state_module
-from colme.node.io.state import State
+from colme.node.io.state import State, default_folders
 from colme.protocol import limits
 from colme.protocol.control import Batch
 from colme.protocol.errors import ColmeError, InputError
@@ -182,3 +184,45 @@ def test_an_experiments_backlog_is_never_thinned(tmp_path, monkeypatch):
 def test_other_accounts_cannot_read_a_new_checkpoint(tmp_path):
     State(tmp_path).close()
     assert (tmp_path / STATE_FILE).stat().st_mode & 0o077 == 0
+
+
+def first_sample(state, text=b"1"):
+    state.carry_out(Actions(save=Save({"sample": text}, [], afresh=False, needs_folder=True)))
+
+
+def test_a_default_folder_is_made_only_for_samples_and_takes_what_came_before(tmp_path):
+    with contextlib.closing(State.among([folder := tmp_path / "new" / "a"])) as state:
+        state.carry_out(Actions(save=Save(PARTS, [batch(1)], afresh=False)))
+        assert not list(tmp_path.iterdir())
+        first_sample(state)
+    assert contents(folder) == (PARTS, [batch(1)])
+
+
+def test_twins_never_share_a_default_folder(tmp_path):
+    folders = [tmp_path / name for name in "ab"]
+    with contextlib.ExitStack() as stack:
+        twins = [stack.enter_context(contextlib.closing(State.among(folders))) for _ in range(3)]
+        first_sample(twins[0], b"first")
+        twins[0].close()
+        first_sample(twins[1], b"second")
+        twins[1].close()
+        with pytest.raises(InputError, match="--no-state"):
+            first_sample(twins[2])
+        twins = [stack.enter_context(contextlib.closing(State.among(folders))) for _ in range(2)]
+        assert [state.get("sample") for state in twins] == [b"first", b"second"]
+
+
+def test_no_name_leads_out_of_the_default_folder_or_into_anothers():
+    names = ("boiler-7", "..", "../x", "a/b", "a b", "é" * 200, "-")
+    folders = [default_folders(name, ())[0] for name in names]
+    folders += [default_folders(None, ("hub:7400", port, "-"))[0] for port in (0, 7401)]
+    assert str(folders[0]) == "colme-state/boiler-7" and len(set(folders)) == len(folders)
+    assert all(f.parent.name == "colme-state" and len(f.name.encode()) < 120 for f in folders)
+
+
+def test_a_new_state_is_synced_with_its_folders(tmp_path, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
+    State(folder := tmp_path / "new" / "a").close()
+    for path in (folder / STATE_FILE, folder, folder.parent, tmp_path):
+        assert path.stat().st_ino in synced
