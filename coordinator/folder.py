@@ -11,9 +11,8 @@ import numpy as np
 from pydantic_core import to_jsonable_python
 
 from colme.coordinator.experiment.job import Job
-from colme.coordinator.run.changes import changes_to
+from colme.coordinator.run.changes import changes_to, is_same_command
 from colme.coordinator.run.member import Member
-from colme.coordinator.run.mode import mode_of
 from colme.coordinator.run.run import Run
 from colme.coordinator.store.database import DATABASE_FILE, Database
 from colme.coordinator.store.learnt import fleet_gain, metric_gains, read_fleet, read_models
@@ -63,11 +62,13 @@ def can_resume(job: Job, folder: Path) -> bool:
         return False
     with contextlib.closing(Database(folder, read_only=True)) as database:
         fingerprint, state = database.facts.fingerprint, database.facts.state
-        if job.settings.live and job.settings.out and database.facts.settings.get("live"):
+        if job.settings.live and database.facts.settings.get("live"):
+            if not job.settings.out:
+                return is_same_command(job, database.facts)
             changes_to(job, database.facts)
             return True
     finished = state != "running" and (folder / SUMMARY_FILE).exists()
-    return fingerprint == job.fingerprint and not (finished and mode_of(job).has_last_round)
+    return fingerprint == job.fingerprint and not finished
 
 
 def _unfinished_folder(job: Job) -> Path | None:
@@ -108,7 +109,7 @@ def collect_result(run: Run, folder: Path | None) -> Result:
         "status": run.state,
         "error": run.error,
         # A repeat must not land on these results.
-        "settings": run.settings.model_dump(mode="json") | {"out": None, "overwrite": False},
+        "settings": run.settings.flat() | {"out": None, "overwrite": False},
         "rounds": max((record.round for record in records), default=0),
         "messages": sum(record.messages for record in records),
         "bytes": sum(record.sent_bytes for record in records),

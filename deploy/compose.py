@@ -23,7 +23,7 @@ from colme.protocol.errors import InputError
 from colme.protocol.values import Options, Whole
 from colme.settings import Experiment, Settings
 from colme.settings.files import experiment_text
-from colme.settings.graph import family_of
+from colme.settings.groups import family_of
 
 COMPOSE_FILE = "docker-compose.yml"
 EXPERIMENT_FILE = "experiment.toml"

@@ -30,6 +30,10 @@ log = logging.getLogger(__name__)
 UNCROWDED_PROCESSES_A_CORE = 16
 UNCROWDED_AGENTS_A_CORE = 50_000
 ONE_PROCESS_EACH_UP_TO = 64
+UNPROTECTED = (
+    "In an experiment, --privacy protects nothing: the results are exact, and the noise follows "
+    "from --seed. Only a run with --live keeps the promise"
+)
 
 
 def prepare(
@@ -70,17 +74,18 @@ def prepare_quietly(
             f"--release blurred: {name} works with exact figures; use mix-colme, or drop --release"
         )
     options = fill_options(name, options_model(kind), experiment.options)
-    if options:
-        experiment = experiment.model_copy(update={"options": options})
+    filled = experiment.model_copy(update={"options": options})
     streams = None if data is None else streams_from(data, experiment)
     check = partial(check_run_memory, traits=kind.traits, hosted_here=here)
-    job = build_job(experiment, kind.traits, streams, check)
+    job = build_job(filled, kind.traits, streams, check)
     check_lies(job.settings, kind)
     notes = [*job.notes, *_what_peers_learn(job.settings, kind)]
-    return replace(job, notes=notes, based_on=nearest_built_in(kind))
+    return replace(job, notes=notes, asked=experiment, based_on=nearest_built_in(kind))
 
 
 def _what_peers_learn(settings: Settings, kind: type[Algorithm]) -> list[str]:
+    if settings.privacy and not settings.live:
+        return [f"{UNPROTECTED}."]
     is_hidden = settings.privacy or (settings.blurs and issubclass(kind, Gossiping))
     if is_hidden or not settings.live or kind.traits.topology == "none":
         return []
@@ -91,6 +96,12 @@ def _what_peers_learn(settings: Settings, kind: type[Algorithm]) -> list[str]:
         f"With {cause}, peers hear each agent's exact count and mean, and can work out its samples "
         "from them. By default, mix-colme sends only blurred sums."
     ]
+
+
+def prepare_to_deploy(experiment: Experiment) -> Job:
+    if experiment.privacy and not experiment.live:
+        raise InputError(f"{UNPROTECTED}. To see what privacy costs, use colme simulate")
+    return prepare(experiment)
 
 
 def announce(job: Job) -> Job:
@@ -121,11 +132,11 @@ def allow_for_crowding(job: Job, processes_a_core: float, agents_a_core: float =
         (processes_a_core / UNCROWDED_PROCESSES_A_CORE, processes_a_core, "processes"),
         (agents_a_core / UNCROWDED_AGENTS_A_CORE, agents_a_core, "agents"),
     )
-    if shares <= 1 or "peer_timeout" in job.asked:
+    if shares <= 1 or "peer_timeout" in job.asked.model_fields_set:
         return job
     timeout = job.settings.peer_timeout * math.ceil(shares)
     log.info("%s %s share each core, so --peer-timeout is %g", f"{crowd:,.0f}", kind, timeout)
-    return replace(job, settings=job.settings.model_copy(update={"peer_timeout": timeout}))
+    return replace(job, settings=job.settings.but(peer_timeout=timeout))
 
 
 def local_node_count(settings: Settings) -> int:

@@ -1,42 +1,82 @@
-"""A coordinator that is started again keeps its run's algorithm, whatever the default is by now."""
+"""A coordinator that is started again keeps what was chosen for its run."""
 
 import contextlib
-from collections.abc import Iterator
+import logging
+from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import Any
 
-from colme.coordinator.experiment.job import FORMER_DEFAULT, Job, algorithm_of
+from colme.coordinator.experiment.job import FORMER_DEFAULT, Job
 from colme.coordinator.folder import DEFAULT_PARENT, can_resume
+from colme.coordinator.run.changes import chosen_in
 from colme.coordinator.store.database import DATABASE_FILE, Database
 from colme.deploy.prepare import announce, prepare, prepare_quietly
 from colme.protocol.errors import InputError
-from colme.settings import Experiment
+from colme.protocol.values import flag_for
+from colme.settings import GROUP_OF, Experiment
+from colme.settings.files import shown
+
+log = logging.getLogger(__name__)
 
 
-def prepare_to_resume(experiment: Experiment) -> Job:
-    if experiment.algorithm or experiment.overwrite:
+def prepare_to_resume(experiment: Experiment, unset: Collection[str] = ()) -> Job:
+    """`unset` names stored settings that return to their defaults, as flags or as keys."""
+    dropped = {_setting_named(written, experiment) for written in unset}
+    if experiment.overwrite:
         return prepare(experiment)
-    default = algorithm_of(experiment, replay=experiment.data is not None)
-    jobs: dict[str, Job] = {}
-    for folder, stored in _stored_algorithms(experiment, default):
-        with contextlib.suppress(InputError):  # Then it is another experiment's run.
-            if stored not in jobs:
-                jobs[stored] = prepare_quietly(experiment.model_copy(update={"algorithm": stored}))
-            if can_resume(jobs[stored], folder):
-                return announce(jobs[stored])
-    return announce(jobs.get(default) or prepare_quietly(experiment))
-
-
-def _stored_algorithms(experiment: Experiment, default: str) -> Iterator[tuple[Path, str]]:
-    """With no --out, only a run that this very command could have started counts."""
-    defaults = {default, FORMER_DEFAULT} if experiment.live or experiment.data else {default}
-    folders = [experiment.out] if experiment.out else sorted(DEFAULT_PARENT.glob("*"), reverse=True)
-    for folder in folders:
-        if not (folder / DATABASE_FILE).is_file():
-            continue
+    if kept := _kept(experiment, dropped):
+        words = ", ".join(f"{flag_for(name)} {shown(value)}" for name, value in kept.items())
+        keeping = f"the run in {experiment.out} keeps {words}; --unset NAME drops a setting"
         try:
-            with contextlib.closing(Database(folder, read_only=True)) as database:
-                stored = database.facts.settings.get("algorithm")
-        except InputError:
-            continue
-        if stored and (experiment.out or stored in defaults):
-            yield folder, stored
+            job = prepare(Experiment(**experiment.model_dump(exclude_unset=True) | kept))
+        except InputError as error:
+            raise InputError(f"{error}\nNote that {keeping}") from None
+        log.info("%s", keeping)
+        return job
+    if folders := list(_begun_by_first_release(experiment)):
+        with contextlib.suppress(InputError):  # Then they are other experiments' runs.
+            job = prepare_quietly(experiment.model_copy(update={"algorithm": FORMER_DEFAULT}))
+            if any(can_resume(job, folder) for folder in folders):
+                return announce(job)
+    return prepare(experiment)
+
+
+def _setting_named(written: str, experiment: Experiment) -> str:
+    name = written.lstrip("-").replace("-", "_")
+    name = "options" if name == "option" else name
+    if name not in GROUP_OF:
+        raise InputError(f"--unset {written}: there is no such setting; give one such as valid")
+    if name in experiment.model_fields_set:
+        raise InputError(f"{flag_for(name)} is both given and unset; drop one")
+    if not experiment.out:
+        raise InputError("--unset changes a stored run; name its folder with --out")
+    return name
+
+
+def _kept(experiment: Experiment, dropped: set[str]) -> dict[str, Any]:
+    """What was chosen for a live run in --out, and is left out now."""
+    if not (experiment.out and (experiment.out / DATABASE_FILE).is_file()):
+        return {}
+    with contextlib.closing(Database(experiment.out, read_only=True)) as database:
+        stored = database.facts.settings
+        chosen = chosen_in(database.facts) if stored.get("live") else {}
+    if "algorithm" in dropped or experiment.algorithm not in (None, stored.get("algorithm")):
+        chosen.pop("options", None)  # They were another algorithm's.
+    given = dropped | experiment.model_fields_set
+    kept = {name: value for name, value in chosen.items() if name in GROUP_OF.keys() - given}
+    if experiment.options and chosen.get("options"):
+        kept["options"] = chosen["options"] | experiment.options
+    return kept
+
+
+def _begun_by_first_release(experiment: Experiment) -> Iterator[Path]:
+    """The folders in which this command may have begun a replay, with the default of that time."""
+    if experiment.algorithm or not experiment.data:
+        return
+    for folder in [experiment.out] if experiment.out else DEFAULT_PARENT.glob("*"):
+        with (
+            contextlib.suppress(InputError),
+            contextlib.closing(Database(folder, read_only=True)) as database,
+        ):
+            if database.facts.settings.get("algorithm") == FORMER_DEFAULT:
+                yield folder

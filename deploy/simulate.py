@@ -37,7 +37,7 @@ def simulate(
     if settings.fault_plan.strikes_nodes:
         raise InputError("faults happen between nodes, and simulate has only one; use colme run")
     for name in ("nodes", "peer_timeout", "grace", "start_timeout"):
-        if given(settings, name):
+        if given(job.asked, name):
             log.warning("%s has no effect in a simulation, which has one node", flag_for(name))
     check_memory(settings, settings.agents)
     interruption = interruption or Interruption()

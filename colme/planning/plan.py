@@ -177,9 +177,10 @@ def _settings(e: Experiment, sizes: Ints) -> Settings:
         "sigma": e.sigma or (BERNOULLI_SIGMA if e.noise == "bernoulli" else DEFAULT_SIGMA),
         "dimensions": len(e.means[0]),
         "drift": False,
+        "robust": False,
         "interval": 0.0,
     }
-    return Settings.model_validate(dict(e) | filled)
+    return Settings(**dict(e) | filled)
 
 
 def _milestone(wrong: float, typical: float, bound: float) -> Milestone:

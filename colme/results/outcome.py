@@ -11,7 +11,7 @@ from colme.protocol.arrays import Array, Bools, Floats, Ints
 from colme.protocol.estimate import COLUMNS, declared
 from colme.protocol.series import series_of
 from colme.results.gain import Fleet, Gain
-from colme.settings.graph import FAMILIES
+from colme.settings.groups import FAMILIES
 from colme.system.wording import counted
 
 FINAL_METRICS = (

@@ -1,11 +1,12 @@
 """An experiment's settings, by what they govern. None is a default that depends on others."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
 
 from colme.protocol import limits
+from colme.protocol.ranges import Epsilon, Ranges
 from colme.protocol.values import (
     Magnitude,
     Mean,
@@ -21,7 +22,43 @@ from colme.protocol.values import (
     listed,
 )
 from colme.settings.faults import Faults
-from colme.settings.graph import GraphSource
+
+FAMILIES = ("ring", "grid", "complete", "small-world", "geometric", "scale-free")
+
+
+class EdgeList(Options):
+    """A graph that came from Python, kept whole so that the summary can repeat the run."""
+
+    name: str = ""
+    agents: tuple[str, ...]
+    links: tuple[tuple[NonNegativeInt, NonNegativeInt], ...]
+    """Pairs of places in `agents`."""
+
+    @model_validator(mode="after")
+    def _joins_its_agents(self) -> "EdgeList":
+        if any(max(link) >= len(self.agents) for link in self.links):
+            raise ValueError("must have links only between places in its list of agents")
+        return self
+
+
+def _from_networkx(value: Any) -> Any:
+    if not hasattr(value, "is_directed"):
+        return value
+    if value.is_directed():
+        raise ValueError("must be undirected, since links carry both ways; try to_undirected()")
+    place = {label: number for number, label in enumerate(value)}
+    links = [(place[a], place[b]) for a, b in value.edges()]
+    return EdgeList(name=str(value.name), agents=tuple(map(str, value)), links=tuple(links))
+
+
+GraphSource = Annotated[Path | EdgeList | None, BeforeValidator(_from_networkx)]
+
+
+def family_of(graph: Path | EdgeList | None) -> str | None:
+    """A file of that name wins. In an experiment file the name was anchored, like any path."""
+    if isinstance(graph, Path) and graph.name in FAMILIES and not graph.is_file():
+        return graph.name
+    return None
 
 
 class AlgorithmSettings(Options):
@@ -148,3 +185,21 @@ class LaunchSettings(Options):
     """Replace another run's results in --out."""
     no_report: bool = False
     """Skip report.html."""
+
+
+class EstimateSettings(Options):
+    """Which samples count, and what is said about an estimate."""
+
+    level: Share = 0.95
+    """The chance that pooled_low and pooled_high enclose an agent's mean."""
+    settle: Annotated[Whole, Field(ge=0, le=limits.MAX_SETTLE)] | None = None
+    """Further exchanges of mix-colme after the last round of --data. Default: 50."""
+    valid: Ranges | None = None
+    """LOW:HIGH, the range outside which samples are set aside. Either end may be left out, and
+    commas separate the ranges of a vector's coordinates."""
+    release: Literal["exact", "blurred"] | None = None
+    """What peers hear from mix-colme, the regressions and the other families. Default: blurred in
+    live runs, and exact in experiments."""
+    privacy: Epsilon | None = None
+    """The epsilon of differential privacy for each sample, in all that leaves an agent. It needs
+    --valid, to which samples are then clamped."""

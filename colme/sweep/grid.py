@@ -227,7 +227,7 @@ def _point(experiment: Experiment, chosen: Mapping[str, Any]) -> Point:
         job.settings.fault_plan.check_nodes(local_node_count(job.settings))
     except InputError as error:
         raise _blamed(error, chosen) from None
-    settings = flat_settings(job.settings.model_dump(mode="json"))
+    settings = flat_settings(job.settings.flat())
     varied = {
         name: setting_text(value)
         for name, value in settings.items()
@@ -239,7 +239,7 @@ def _point(experiment: Experiment, chosen: Mapping[str, Any]) -> Point:
 def fingerprint_of(job: Job) -> str:
     """Of all that decides a run's results, but the seed."""
     settings = job.settings
-    unseeded = replace(job, settings=settings.model_copy(update={"seed": 0}))
+    unseeded = replace(job, settings=settings.but(seed=0))
     files = [getattr(file, "name", None) for file in (settings.data, settings.graph)]
     plugins = [Path(plugin).read_bytes() for plugin in settings.plugin if plugin.endswith(".py")]
     inputs = (files, plugins, job.streams and job.names)

@@ -2,13 +2,18 @@
 
 import math
 import random
+from collections.abc import Sequence
 
 import numpy as np
 
+from colme.coordinator.experiment import graphs
 from colme.coordinator.experiment.graphs import groups_of, in_order
 from colme.protocol import limits
 from colme.protocol.arrays import Ints
 from colme.protocol.errors import InputError
+from colme.protocol.series import Series
+from colme.settings import Experiment
+from colme.settings.groups import family_of
 
 OF_FIXED_DEGREE = ("grid", "complete")
 REWIRED_SHARE = 0.1
@@ -90,3 +95,33 @@ def _nearest_pairs(agents: int, degree: int, seed: int) -> Ints:
     nearest = np.argsort(np.concatenate(distances), kind="stable")[: agents * degree // 2]
     edges: Ints = order[np.concatenate(pairs)[nearest]]
     return edges
+
+
+def graph_of_metrics(series: Sequence[Series], experiment: Experiment, degree: int) -> Ints:
+    """A graph for each metric, so that no link joins two. With few agents, its degree is lower."""
+    rows_of: dict[str, dict[str, int]] = {}
+    for row, (agent, metric) in enumerate(series):
+        rows_of.setdefault(metric, {})[agent] = row
+    family, parts = family_of(experiment.graph), [graphs.NO_EDGES]
+    if experiment.graph and not family:
+        agents = list(dict.fromkeys(agent for agent, _ in series))
+        _, edges = graphs.read_graph(experiment.graph, agents)
+        for rows in rows_of.values():
+            ends = np.array([rows.get(agent, -1) for agent in agents])[edges]
+            parts.append(ends[(ends >= 0).all(axis=1)])
+        return graphs.in_order(np.concatenate(parts))
+    for metric, rows in rows_of.items():
+        if (size := len(rows)) < 2:
+            continue
+        try:
+            if family:
+                own = family_degree(family, size, experiment.degree, degree)
+                edges = draw_family(family, size, own, experiment.seed)
+            else:
+                own = min(degree, size - 1)
+                graphs.check_degree(size, own := own - size * own % 2)
+                edges = graphs.random_regular(size, own, experiment.seed)
+        except InputError as error:
+            raise InputError(f"the metric {metric!r}: {error}") from None
+        parts.append(np.array(list(rows.values()))[edges])
+    return graphs.in_order(np.concatenate(parts))

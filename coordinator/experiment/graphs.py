@@ -12,7 +12,7 @@ from colme.data.edges import load_edges
 from colme.protocol import limits
 from colme.protocol.arrays import Bools, Ints, find, pair_keys, pairs_of
 from colme.protocol.errors import InputError
-from colme.settings.graph import FAMILIES, EdgeList
+from colme.settings.groups import FAMILIES, EdgeList
 from colme.system.wording import some_of
 
 NO_EDGES: Ints = np.zeros((0, 2), np.int64)

@@ -7,19 +7,24 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from colme.coordinator.experiment import graphs
-from colme.coordinator.experiment.compatibility import idle_settings, refuse_conflicts
+from colme.coordinator.experiment.compatibility import (
+    check_model,
+    filled_model,
+    idle_settings,
+    refuse_conflicts,
+)
 from colme.coordinator.experiment.families import (
     OF_FIXED_DEGREE,
     draw_family,
     family_degree,
     family_notes,
+    graph_of_metrics,
 )
-from colme.coordinator.experiment.metrics import graph_of_metrics
-from colme.coordinator.experiment.models import check_model, filled_model
 from colme.coordinator.experiment.population import Population
 from colme.data.assumptions import warnings_for
 from colme.data.streams import Streams, load_streams
@@ -32,7 +37,8 @@ from colme.protocol.ranges import parse_ranges
 from colme.protocol.series import Series
 from colme.protocol.traits import Traits
 from colme.settings import Experiment, Settings
-from colme.settings.graph import family_of
+from colme.settings.files import INCIDENTAL, identity_of
+from colme.settings.groups import family_of
 from colme.settings.models import REGRESSIONS
 
 DEFAULT_AGENTS = 32
@@ -44,9 +50,6 @@ DEFAULT_LIVE_INTERVAL = 1.0
 DEFENSIBLE = ("b-colme", "c-colme")
 # What the first release chose for --data and --live, and so what its stored runs hold.
 FORMER_DEFAULT = "eb-colme"
-
-# A coordinator may come back with other values for these, and still be the same run.
-INCIDENTAL = {"out", "overwrite", "no_report", "nodes", "grace", "start_timeout", "data", "graph"}
 
 
 @dataclass(frozen=True)
@@ -61,14 +64,20 @@ class Job:
     streams: Streams | None
     notes: list[str]
     """Warnings for the user."""
-    asked: frozenset[str] = frozenset()
-    """The settings that the user named, be it with their default values."""
+    asked: Experiment
     based_on: str | None = None
     """The built-in algorithm that the run's is, or is a subclass of."""
 
     @property
     def is_built_in(self) -> bool:
         return self.based_on == self.settings.algorithm
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        """The settings that the user named, be it with their default values."""
+        named = self.asked.model_dump(mode="json", exclude=INCIDENTAL, exclude_unset=True)
+        # A restart may be from another working folder.
+        return named | self.settings.flat("launch", include=named.keys() & {"plugin"})
 
     @property
     def admits_newcomers(self) -> bool:
@@ -114,8 +123,8 @@ class Job:
     @cached_property
     def fingerprint(self) -> str:
         """Equal for two jobs that are the same run, also once a release has added a setting."""
-        chosen = self.settings.model_dump(mode="json", exclude=INCIDENTAL, exclude_defaults=True)
-        digest = hashlib.sha256(json.dumps(chosen, sort_keys=True).encode())
+        identity = identity_of(self.settings, self.asked)
+        digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode())
         graph = self.settings.graph
         if isinstance(graph, Path) and not graph.is_absolute():
             digest.update(graph.name.encode())  # A family, whose links follow from the settings.
@@ -194,8 +203,9 @@ def build_job(
     if names is None:
         digits = len(str(settings.agents - 1))
         names = [] if settings.live else [f"a{agent:0{digits}}" for agent in range(settings.agents)]
-    asked = frozenset(experiment.model_fields_set)
-    return Job(settings, traits, names, edges, directed_links, population, streams, notes, asked)
+    return Job(
+        settings, traits, names, edges, directed_links, population, streams, notes, experiment
+    )
 
 
 def _kept(settings: Settings, traits: Traits, stream: Floats) -> Floats:
@@ -275,7 +285,7 @@ def _fill_in(
         or (e.graph.resolve() if isinstance(e.graph, Path) else e.graph),
         "plugin": [str(Path(p).resolve()) if p.endswith(".py") else p for p in e.plugin],
     }
-    return Settings.model_validate(dict(e) | filled | filled_model(e, algorithm, streams))
+    return Settings(**dict(e) | filled | filled_model(e, algorithm, streams))
 
 
 def _degree(experiment: Experiment, traits: Traits, agents: int, edges: Ints | None) -> int:

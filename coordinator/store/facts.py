@@ -36,6 +36,8 @@ class Facts:
     id = Fact("")
     state = Fact[RunState]("waiting")
     settings = Fact[dict[str, Any]]({})
+    chosen = Fact[dict[str, Any] | None](None)
+    """The settings that the user named. colme 0.1 did not store them."""
     fingerprint = Fact("")
     topology = Fact[Topology]("graph")
     cuts = Fact(True)

@@ -24,7 +24,7 @@ CUTTING_LINKS = ["b-colme", "c-colme"]
 def test_what_an_algorithm_cannot_do_is_refused(algorithm, feature, allowed, reason):
     experiment = Experiment(algorithm=algorithm, **feature)
     if algorithm in allowed:
-        assert feature.items() <= dict(prepare(experiment).settings).items()
+        assert feature.items() <= prepare(experiment).settings.flat().items()
     else:
         with pytest.raises(colme.InputError, match=reason):
             prepare(experiment)

@@ -3,11 +3,8 @@
 import pytest
 
 import colme
-from colme.coordinator.run.run import Run
-from colme.coordinator.store.database import Database
 from colme.deploy.prepare import prepare
-from colme.protocol.control import Register
-from colme.protocol.errors import InputError, UnfitError
+from colme.protocol.errors import InputError
 from colme.settings import Experiment
 
 PRIVATE = {"privacy": 1, "valid": "0:1"}
@@ -34,12 +31,3 @@ def test_what_cannot_keep_the_promise_is_refused_by_name(settings, named):
 def test_epsilon_is_a_positive_number(epsilon):
     with pytest.raises(InputError, match="privacy"):
         colme.simulate(**PRIVATE | {"privacy": epsilon})
-
-
-def test_a_node_that_does_not_know_the_setting_is_refused():
-    database = Database(None)
-    run = Run(prepare(Experiment(**PRIVATE, live=True)), database, 0.0)
-    known = {"algorithms": ["b-colme", "eb-colme"]}
-    with pytest.raises(UnfitError, match=r"feature .*'privacy'"):
-        run.register(Register(name="old", agents=1, address="a:1", instance="1", **known), 0.0)
-    database.close()

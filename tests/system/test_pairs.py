@@ -120,7 +120,7 @@ def launch(tmp_path, monkeypatch):
         monkeypatch.setattr(f"colme.cli.{module}.prepare_process", lambda: None)
 
     def stop(job, *_, **__):
-        raise LaunchedError(job.settings.model_dump(exclude_unset=True, include=job.asked))
+        raise LaunchedError(job.settings.flat(include=job.asked.model_fields_set))
 
     monkeypatch.setattr("colme.deploy.local.launch", stop)
     monkeypatch.setattr("colme.deploy.ssh.launcher.Fleet", stop)

@@ -11,7 +11,7 @@ from colme.protocol.control import Assignment, Holdings, Network, NodeInfo, Seri
 from colme.protocol.records import DIRECTORY_ENTRY, records
 from colme.protocol.series import PROVISIONAL, Series, metric_codes, ranks_within, series_of
 from colme.settings import Settings
-from colme.settings.changes import changes_between, in_words
+from colme.settings.files import changes_between, in_words
 
 NO_RUN = "none"
 """The run of a gateway that has never reached a coordinator."""

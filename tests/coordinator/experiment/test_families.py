@@ -12,7 +12,7 @@ from colme.deploy.prepare import prepare
 from colme.results.outcome import graph_name
 from colme.settings import Experiment
 from colme.settings.files import load_experiment
-from colme.settings.graph import FAMILIES
+from colme.settings.groups import FAMILIES
 from colme.sweep.grid import fingerprint_of
 
 

@@ -12,7 +12,7 @@ from colme.coordinator.store.database import Database
 from colme.deploy.prepare import prepare
 from colme.protocol.control import Register
 from colme.protocol.errors import RefusedError
-from colme.settings import Experiment, Settings
+from colme.settings import Experiment
 
 
 @colme.register_algorithm("plain-plugin")
@@ -43,7 +43,7 @@ def test_a_built_in_is_sent_only_what_nodes_read():
 
 
 def test_a_plugin_is_sent_every_key():
-    assert sent(algorithm="plain-plugin").keys() == Settings.model_fields.keys()
+    assert sent(algorithm="plain-plugin").keys() == Experiment.model_fields.keys()
     assert sent(algorithm="tuned-plugin")["options"] == {"gain": 0.5}
 
 
