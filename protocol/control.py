@@ -9,8 +9,8 @@ from colme.protocol import limits
 from colme.protocol.codec import Decoder, Index, Message, Name, RoundNumber, Tally, Text
 from colme.protocol.estimate import COLUMNS
 from colme.protocol.handshake import Refusal
-from colme.protocol.health import Health
 from colme.protocol.identity import TOKEN_KEY
+from colme.protocol.peer import Health
 from colme.protocol.ranges import Epsilon, Ranges
 from colme.protocol.records import COLUMN_NAME
 from colme.protocol.series import Series, series_of

@@ -7,6 +7,9 @@ from pydantic import Field
 from colme.protocol.codec import Decoder, Index, Message, Name, RoundNumber, Tally
 from colme.protocol.handshake import Refusal
 
+Health = Literal["alive", "suspect", "dead", "left"]
+"""How a node looks to a peer or to the coordinator."""
+
 PEER_PATH = "/peer"
 MAX_COLUMNS = 32
 

@@ -18,7 +18,7 @@ from colme.data.cells import is_bare_number, name_key, text_of
 from colme.protocol.arrays import Array, Bools
 from colme.protocol.errors import InputError
 from colme.settings.table import TableSettings
-from colme.system.memory import GIB, machine_bytes
+from colme.system.resources import GIB, machine_bytes
 from colme.system.textfile import quoted
 
 Row = Sequence[str]

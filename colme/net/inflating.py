@@ -9,19 +9,16 @@ from colme.protocol import limits
 MAX_GZIP_MEMBERS = 64
 
 
-async def inflate_body(request: web.Request) -> None:
-    """Afterwards `request.read()` gives the plain body.
-
-    aiohttp's own inflating goes on to the end of a body that was refused, and stalls the loop.
-    """
+async def body_of(request: web.Request) -> bytes:
+    """aiohttp's own inflating goes on to the end of a refused body, and stalls the loop."""
     encoding = request.headers.get(hdrs.CONTENT_ENCODING, "").lower()
     if encoding in ("br", "zstd"):
         raise web.HTTPUnsupportedMediaType(text=f"{encoding} cannot be read; send gzip")
-    if encoding in ("gzip", "deflate") and (body := await request.read()):
-        try:
-            request._read_bytes = _inflated(body, encoding)
-        except zlib.error as error:
-            raise web.HTTPBadRequest(text=f"the body is not whole {encoding}: {error}") from None
+    body = await request.read()
+    try:
+        return _inflated(body, encoding) if body and encoding in ("gzip", "deflate") else body
+    except zlib.error as error:
+        raise web.HTTPBadRequest(text=f"the body is not whole {encoding}: {error}") from None
 
 
 def _inflated(body: bytes, encoding: str) -> bytes:

@@ -17,7 +17,6 @@ from colme.net.access import OpenPort
 from colme.net.address import Address
 from colme.net.channel import Channel
 from colme.net.greeting import Doorkeeper, greet_as_listener, refuse
-from colme.net.inflating import inflate_body
 from colme.net.security import REFUSAL_HEADER, Security, digest_of
 from colme.protocol import limits
 from colme.protocol.errors import ColmeError, InputError, ProtocolError, RefusedError
@@ -219,7 +218,6 @@ class Server:
         self._release(request.protocol)
         try:
             async with asyncio.timeout(limits.REQUEST_SECONDS):
-                await inflate_body(request)
                 return await handler(request)
         except TimeoutError:
             return error_response(408, f"the request took over {limits.REQUEST_SECONDS:g} s")

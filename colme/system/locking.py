@@ -1,12 +1,17 @@
-"""Folders that have one process each, and files in them that outlast a power cut."""
+"""A folder on the disk: one process to each, and what to say when storing in it fails."""
 
 import contextlib
+import errno
 import fcntl
 import os
+import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
 from colme.protocol.errors import ColmeError, InputError
+
+LOCKED = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
+UNWRITABLE = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM, sqlite3.SQLITE_CANTOPEN)
 
 
 class InUseError(InputError):
@@ -65,3 +70,18 @@ def _sync_folder(folder: Path) -> None:
     # One may be unreadable, and some file systems cannot sync any.
     with contextlib.suppress(OSError):
         _sync(folder)
+
+
+def remedy_for(error: Exception) -> str | None:
+    """None if the fault lies in the file's contents, and not in its surroundings."""
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    if code in LOCKED:
+        return "close the other program that has it open"
+    if code == sqlite3.SQLITE_FULL or getattr(error, "errno", 0) in (errno.ENOSPC, errno.EDQUOT):
+        return "free some space"
+    if code in UNWRITABLE:
+        return "check the permissions of the file and its folder"
+    if code == sqlite3.SQLITE_IOERR or isinstance(error, OSError):
+        # A quota, and a full disk under a WAL's index, come as plain I/O errors.
+        return "free some space or check the disk"
+    return None

@@ -1,11 +1,13 @@
-"""What a colme process asks of the system. Only the command line calls this, never the API."""
+"""How much memory there is, and what a process asks of the system. The API never asks."""
 
 import contextlib
 import ctypes
 import gc
+import os
 import resource
 import signal
 import sys
+from pathlib import Path
 
 from colme.protocol import limits
 
@@ -13,6 +15,12 @@ MOST_OPEN_FILES = 65_536
 M_TRIM_THRESHOLD = -1
 M_MMAP_THRESHOLD = -3
 PR_SET_PDEATHSIG = 1
+
+GIB = 2**30
+CONTAINER_LIMITS = (
+    Path("/sys/fs/cgroup/memory.max"),
+    Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
+)
 
 
 def prepare_process() -> None:
@@ -34,3 +42,13 @@ def die_with_parent() -> None:
     """Reaches even a process that is stopped, or too busy to see its input close."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def machine_bytes() -> int:
+    """The machine's memory, or the limit of this container or process."""
+    sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    sizes += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    for path in CONTAINER_LIMITS:
+        with contextlib.suppress(OSError, ValueError):
+            sizes.append(int(path.read_text()))
+    return min(size for size in sizes if size != resource.RLIM_INFINITY)

@@ -7,8 +7,8 @@ import numpy as np
 from colme.coordinator.store.database import NodeRecord
 from colme.protocol.arrays import Ints
 from colme.protocol.control import NodeInfo
-from colme.protocol.health import Health
 from colme.protocol.identity import NO_ADDRESS, REVOKED_KEY, TOKEN_KEY
+from colme.protocol.peer import Health
 from colme.protocol.series import Series
 
 

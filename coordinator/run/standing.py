@@ -4,7 +4,7 @@ from pydantic import Field
 
 from colme.coordinator.documented import Documented
 from colme.coordinator.store.facts import RunState
-from colme.protocol.health import Health
+from colme.protocol.peer import Health
 from colme.results.gain import Fleet, Gain
 from colme.system.wording import percent, rounded, some_of
 

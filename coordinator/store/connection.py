@@ -7,7 +7,7 @@ from pathlib import Path
 
 from colme.coordinator.store.hosts import refuse_if_written_elsewhere, writing_here
 from colme.protocol.errors import ColmeError, InputError
-from colme.system.sqlite_advice import remedy_for
+from colme.system.locking import remedy_for
 
 CACHE_KIB = 1024
 LOCK_SECONDS = 5.0

@@ -11,7 +11,7 @@ from colme.coordinator.store.facts import RunState
 from colme.coordinator.store.series import SeriesTable, State
 from colme.net.exposition import MAX_LABELLED_SERIES, Figure, figures_of_series
 from colme.protocol.estimate import FLAGS
-from colme.protocol.health import Health
+from colme.protocol.peer import Health
 
 # The others still count in the figures of the whole run.
 MAX_LABELLED_NODES = 1024

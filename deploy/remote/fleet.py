@@ -5,6 +5,7 @@ import base64
 import contextlib
 import itertools
 import logging
+import re
 import shlex
 import socket
 import time
@@ -17,10 +18,9 @@ from colme.coordinator.experiment.job import Job
 from colme.coordinator.folder import claim_folder
 from colme.coordinator.service import Coordinator
 from colme.deploy.credentials import CLOCK_SLACK, Credentials, as_flags
-from colme.deploy.launch import fresh_log_folder, launch
+from colme.deploy.launch import Exit, fresh_log_folder, keep_running, launch
 from colme.deploy.prepare import share_out
-from colme.deploy.remote.host import Host, find_addresses, on_each
-from colme.deploy.remote.node import RemoteNode
+from colme.deploy.remote.host import LOST_STATUS, Host, find_addresses, on_each
 from colme.deploy.remote.shares import nodes_per_host
 from colme.deploy.watching import Watch
 from colme.net.address import Address
@@ -37,6 +37,8 @@ PATIENT_SECONDS = 60.0
 
 WayBack = Callable[[int], Awaitable[Address]]
 """From the coordinator's port, the address at which one machine reaches it."""
+
+MAX_LABEL_CHARS = 100
 
 
 @dataclass
@@ -76,6 +78,39 @@ async def unless_interrupted(preparation: Coroutine[Any, Any, None]) -> None:
         await race(preparation, interrupted.wait())
     if interrupted.is_set():
         raise ColmeError("stopped before the run began")
+
+
+class RemoteNode:
+    def __init__(self, host: Host, number: int, flags: list[str], logs: Path) -> None:
+        # The number comes first, because faults count nodes in order of name.
+        label = re.sub(r"[^\w.@-]", "-", host.name)[:MAX_LABEL_CHARS]
+        self._name = f"node-{number}@{label}"
+        self._host = host
+        self._number = number
+        self._arguments = ["node", "--stop-with-stdin", f"--name={self._name}", *flags]
+        self._log_path = logs / f"{self._name}.log"
+        self._last_words = ""
+
+    async def keep(self, coordinator: Coordinator) -> None:
+        if coordinator.run.settings.fault_plan.crash(self._number, 1):
+            self._arguments.append(f"--state=state/{self._number}")
+        else:
+            self._arguments.append("--no-state")
+        await keep_running(coordinator, self._number, self._name, self._run_once)
+
+    async def _run_once(self) -> Exit:
+        try:
+            status = await self._host.run(self._name, self._arguments, self._record)
+        except ColmeError as error:
+            return Exit(None, str(error))
+        return Exit(None if status == LOST_STATUS else status, self._last_words)
+
+    def _record(self, line: str) -> None:
+        """Lines are stored as they come, so a machine that is lost leaves its logs."""
+        if line.strip():
+            self._last_words = f"{self._log_path} ends: {line.strip()}"
+        with contextlib.suppress(OSError), self._log_path.open("a", encoding="utf-8") as file:
+            file.write(line)
 
 
 class Fleet:

@@ -7,8 +7,7 @@ from colme.node.core.boundary import Socket
 from colme.protocol import limits
 from colme.protocol.control import NodeInfo
 from colme.protocol.errors import ProtocolError
-from colme.protocol.health import Health
-from colme.protocol.peer import Frame, Heartbeat, Hello
+from colme.protocol.peer import Frame, Health, Heartbeat, Hello
 
 # A suspect is still waited for.
 PRESENT = ("alive", "suspect")

@@ -12,9 +12,16 @@ from colme.protocol.arrays import Array
 from colme.protocol.codec import encode
 from colme.protocol.control import Assignment, NodeInfo
 from colme.protocol.errors import ProtocolError, RefusedError
-from colme.protocol.health import Health
 from colme.protocol.identity import NO_ADDRESS
-from colme.protocol.peer import Frame, Goodbye, Heartbeat, Hello, LinkChanges, decode_peer_message
+from colme.protocol.peer import (
+    Frame,
+    Goodbye,
+    Health,
+    Heartbeat,
+    Hello,
+    LinkChanges,
+    decode_peer_message,
+)
 from colme.protocol.records import LINK_CHANGE, records_from
 from colme.system.backoff import backoff_seconds
 

@@ -15,7 +15,7 @@ from colme.protocol.arrays import Floats, Ints
 from colme.protocol.control import Assignment, Ending, Network
 from colme.protocol.errors import ColmeError, InputError
 from colme.protocol.estimate import Estimate, Prediction, Value, cells_of, shown_columns
-from colme.protocol.health import Health
+from colme.protocol.peer import Health
 from colme.protocol.series import Key, Series
 
 

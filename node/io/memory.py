@@ -4,7 +4,7 @@ from colme.estimate.registry import find_algorithm
 from colme.protocol.errors import InputError
 from colme.protocol.traits import Traits
 from colme.settings import Settings
-from colme.system.memory import GIB, machine_bytes
+from colme.system.resources import GIB, machine_bytes
 
 # SQLite's limit on one value.
 MAX_CHECKPOINT_BYTES = 10**9

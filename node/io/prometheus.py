@@ -6,7 +6,7 @@ from typing import get_args
 
 from colme.net.exposition import Figure, figures_of_series
 from colme.node.core.view import RunView, View
-from colme.protocol.health import Health
+from colme.protocol.peer import Health
 
 
 def figures_of(view: View, hosted: int, connected: bool, skipped: int) -> Iterator[Figure]:

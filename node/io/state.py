@@ -19,9 +19,8 @@ from colme.protocol import limits
 from colme.protocol.control import Batch
 from colme.protocol.errors import ColmeError, InputError
 from colme.protocol.records import METRIC_ROW
-from colme.system.locking import InUseError, drafting, lock_folder
+from colme.system.locking import InUseError, drafting, lock_folder, remedy_for
 from colme.system.retention import RECENT_ROUNDS, keeps_any
-from colme.system.sqlite_advice import remedy_for
 
 log = logging.getLogger(__name__)
 

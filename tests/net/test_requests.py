@@ -11,6 +11,7 @@ from aiohttp import web
 
 from colme.net import server
 from colme.net.address import Address
+from colme.net.inflating import body_of
 from colme.protocol import limits
 from support.lone_node import SECURITY
 
@@ -27,7 +28,7 @@ class Site:
         self.server.app.router.add_post("/take", self._take)
 
     async def _take(self, request):
-        self.taken.append(await request.read())
+        self.taken.append(await body_of(request))
         return web.Response(status=204)
 
     async def post(self, body, encoding, headers=TOKEN):

@@ -19,8 +19,15 @@ from colme.node.core.round.links import TRIAL_EVERY_ROUNDS, LinkPolicy, Links
 from colme.node.core.round.lying import Liars
 from colme.node.core.round.memo import remember_last
 from colme.node.core.round.messages.frames import FrameFormat, SummaryLayout
-from colme.node.core.round.messages.inbox import HeardLinks, LastRound, RoundInbox
-from colme.node.core.round.messages.mail import BoardRows, Mail, Outbox, Senders
+from colme.node.core.round.messages.mail import (
+    BoardRows,
+    HeardLinks,
+    LastRound,
+    Mail,
+    Outbox,
+    RoundInbox,
+    Senders,
+)
 from colme.node.core.round.messages.routes import Routes
 from colme.node.core.round.rewiring import Rewirer
 from colme.node.core.round.suspicion import Suspicion

@@ -9,8 +9,7 @@ from colme.estimate.summary import Summary
 from colme.node.core.round.events import EventLog
 from colme.node.core.round.link_index import CUT, LIVE
 from colme.node.core.round.links import Links
-from colme.node.core.round.messages.inbox import HeardLinks
-from colme.node.core.round.messages.mail import BoardRows, Mail
+from colme.node.core.round.messages.mail import BoardRows, HeardLinks, Mail
 from colme.protocol.arrays import Bools, Floats, Ints
 from colme.settings import Settings
 

@@ -7,7 +7,7 @@ import numpy as np
 from colme.estimate.algorithm import Algorithm, Field, Setup, Summary
 from colme.node.core.round.links import LinkPolicy
 from colme.node.core.round.messages.frames import SUMMARY, SummaryLayout
-from colme.node.core.round.messages.inbox import RoundInbox
+from colme.node.core.round.messages.mail import RoundInbox
 from colme.protocol.arrays import Array, Bools, Floats, Ints
 from colme.settings import Settings
 from colme.settings.faults import Lie

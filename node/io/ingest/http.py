@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict
 
 from colme.data.cells import numbers_among, text_of
 from colme.data.records import RecordReader, columns_of
+from colme.net.inflating import body_of
 from colme.net.server import error_response
 from colme.node.io.ingest.intake import Intake, dated
 from colme.node.io.ingest.values import MAX_BATCH_NUMBERS, is_too_long, read_body
@@ -67,7 +68,7 @@ def add_sample_routes(app: web.Application, intake: Intake, options: StreamOptio
     commit = GroupCommit(intake.store)
 
     async def post_samples(request: web.Request) -> web.Response:
-        naming, body = _naming(request, "time"), await request.read()
+        naming, body = _naming(request, "time"), await body_of(request)
         if is_too_long(body):
             return error_response(413, f"send at most {MAX_BATCH_NUMBERS:,} numbers in a request")
         await settled.wait()
@@ -82,7 +83,7 @@ def add_sample_routes(app: web.Application, intake: Intake, options: StreamOptio
         return web.json_response(text=Receipt(accepted=accepted, samples=samples).model_dump_json())
 
     async def post_predict(request: web.Request) -> web.Response:
-        naming, body = _naming(request, "time"), await request.read()
+        naming, body = _naming(request, "time"), await body_of(request)
         if is_too_long(body):
             return error_response(413, f"send at most {MAX_BATCH_NUMBERS:,} numbers in a request")
         try:

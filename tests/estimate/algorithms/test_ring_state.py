@@ -109,7 +109,7 @@ def test_a_run_that_cannot_fit_is_refused(launch):
 
 def test_a_container_limit_and_checkpoints_count(tmp_path, monkeypatch):
     limit, settings = tmp_path / "memory.max", settings_of(algorithm="colme", agents=4000)
-    monkeypatch.setattr("colme.system.memory.CONTAINER_LIMITS", [limit, tmp_path / "missing"])
+    monkeypatch.setattr("colme.system.resources.CONTAINER_LIMITS", [limit, tmp_path / "missing"])
     limit.write_text("max\n")
     memory.check_memory(settings, 4000)
     limit.write_text(f"{2**28}\n")
