@@ -63,6 +63,8 @@ def summarize(explanation: Explanation, circumstances: Circumstances) -> list[st
             f"With --privacy {epsilon:g}, these figures come from the noisy sums that it has "
             "released. Only its node has the exact ones."
         )
+    if explanation.columns.get("blurred"):
+        lines.append(COLUMNS["blurred"].text)
     marks = [*explanation.flags, *["correlated"] * explanation.correlated]
     lines += [COLUMNS[mark].text for mark in marks if mark != "glitches"]
     if explanation.set_aside:
@@ -85,7 +87,7 @@ def summarize(explanation: Explanation, circumstances: Circumstances) -> list[st
     if figures := [
         f"{name} {show(cell, [digits_for(*cell)] * len(cell)) if isinstance(cell, list) else cell}"
         for name, cell in explanation.columns.items()
-        if name not in ("own_share", "privacy")
+        if name not in ("own_share", "privacy", "blurred")
         and (_known(explanation, name) if isinstance(cell, list) else cell)
     ]:
         lines.append(f"The algorithm also gives {', '.join(figures)}.")

@@ -3,6 +3,7 @@
 const PAGE_ROWS = 100;
 // Columns whose largest values are what an operator looks for.
 const LARGEST_FIRST = ["interval", "age", "flags"];
+const BLURRED = "Its node is invited. Its readings and exact figures stay on that node's routes.";
 
 const listing = { like: "", sort: "agent", order: "ascending", offset: 0, limit: PAGE_ROWS };
 
@@ -48,13 +49,14 @@ function figuresOf(one) {
   return { shown, estimate: shown(one.estimate), interval: low === null ? "" : interval };
 }
 
-function marksOf({ state, evicted, flags }) {
+function marksOf({ state, evicted, flags, blurred }) {
   const badge = (word, tone = word) => element("span", { className: `badge ${tone}` }, word);
   return element(
     "span",
     { className: "marks" },
     ...(["down", "left"].includes(state) ? [badge(state)] : []),
     ...(evicted ? [badge("evicted")] : []),
+    ...(blurred ? [Object.assign(badge("blurred"), { title: BLURRED })] : []),
     ...flags.map((flag) => badge(flag, "flagged")),
   );
 }
