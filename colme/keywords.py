@@ -30,8 +30,8 @@ class Keywords(TypedDict, total=False):
     noise_df: float
     change_round: int
     change_share: float
-    agent_column: str
-    metric_column: str
+    agent_column: str | Sequence[str]
+    metric_column: str | Sequence[str]
     value_column: str | Sequence[str]
     time_column: str | Sequence[str]
     trials_column: str

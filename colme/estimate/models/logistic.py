@@ -69,8 +69,8 @@ class LogisticFitting(Fitting):
         sums = state["folded"][rows] + _sums(*stored)
         # The squared target is not kept, so it gets what rows that fit as usual would give.
         pull = sums[:, -1, :-1]
-        explained = dot(pull, times(np.linalg.pinv(sums[:, :-1, :-1], hermitian=True), pull))
-        sums[:, -1, -1] = explained + exact.count[rows]
+        inverse = np.asarray(np.linalg.pinv(sums[:, :-1, :-1], hermitian=True), np.float64)
+        sums[:, -1, -1] = dot(pull, times(inverse, pull)) + exact.count[rows]
         mean, folded = blur(sums, slopes, exact.count[rows] / sums[:, 0, 0])
         mean[:, :-1] -= shift[:, :-1]
         ends = with_one(mean)
