@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import logging
 from collections.abc import Iterator
 from datetime import datetime
 from importlib import metadata
@@ -22,6 +23,8 @@ from colme.results.result import MODEL_FILES, REPORT_FILE, SUMMARY_FILE, TABLES,
 from colme.settings.loading import SUMMARY_FORMAT
 from colme.system.locking import lock_folder
 from colme.system.wording import some_of
+
+log = logging.getLogger(__name__)
 
 DEFAULT_PARENT = Path("results")
 LOG_FOLDER = "logs"
@@ -75,8 +78,11 @@ def _unfinished_folder(job: Job) -> Path | None:
     """So that the same command carries on, even with no --out."""
     for path in sorted(DEFAULT_PARENT.glob(f"*/{DATABASE_FILE}"), reverse=True):
         with contextlib.suppress(InputError), lock_folder(path.parent, "--out", "another run"):
-            if can_resume(job, path.parent):
-                return path.parent
+            try:
+                if can_resume(job, path.parent):
+                    return path.parent
+            except InputError as error:
+                log.warning("passing over a stored run: %s", error)
     return None
 
 

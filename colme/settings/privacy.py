@@ -6,7 +6,8 @@ from colme.protocol import limits
 from colme.protocol.control import Promise
 from colme.protocol.ranges import parse_ranges
 from colme.protocol.traits import Traits
-from colme.settings import Experiment, Settings
+from colme.settings import Settings
+from colme.settings.models import ModelSettings
 
 REREADING = (
     "with --privacy, a node's --input file needs --state: a restart would read it again, and "
@@ -24,13 +25,15 @@ def range_conflicts(valid: str | None) -> Iterator[str]:
         )
 
 
-def privacy_conflicts(e: Experiment, algorithm: str, traits: Traits) -> Iterator[str]:
-    if e.has_model or traits.takes_rows:
-        asked = "--features" if e.features else "--cycle" if e.cycle else algorithm
+def privacy_conflicts(
+    model: ModelSettings, test: str, algorithm: str, traits: Traits
+) -> Iterator[str]:
+    if model.has_model or traits.takes_rows:
+        asked = "--features" if model.features else "--cycle" if model.cycle else algorithm
         yield f"--privacy covers means, and a model's messages give rows away; drop it, or {asked}"
     if not traits.allows_privacy:
         yield f"{algorithm} cannot allow for the noise of --privacy; use mix-colme or b-colme"
-    if e.test == "joint" and traits.cuts:
+    if test == "joint" and traits.cuts:
         yield "--test joint assumes sub-Gaussian noise, unlike that of --privacy; use --test paper"
 
 
@@ -56,7 +59,9 @@ def promise_conflicts(held: Promise | None, settings: Settings, traits: Traits) 
             "a node's own --privacy is for a live run, and this is an experiment, whose nodes "
             "report exact figures; start the coordinator with --live"
         )
-    yield from privacy_conflicts(settings, settings.algorithm, traits)
+    yield from privacy_conflicts(
+        settings.learning, settings.links.test, settings.method.algorithm, traits
+    )
     yield from range_conflicts(promise.valid)
     if (ranges := len(parse_ranges(promise.valid or ":"))) not in (1, settings.dimensions):
         yield (

@@ -30,7 +30,7 @@ def refuse_conflicts(experiment: Experiment, algorithm: str, traits: Traits, rep
 
 def _conflicts(e: Experiment, algorithm: str, traits: Traits, replay: bool) -> Iterator[str]:
     if e.privacy:
-        yield from privacy_conflicts(e, algorithm, traits)
+        yield from privacy_conflicts(e, e.test, algorithm, traits)
         yield from range_conflicts(e.valid)
     yield from model_conflicts(e, algorithm, traits, replay)
     if e.live:

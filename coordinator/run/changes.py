@@ -70,7 +70,6 @@ def changes_to(job: Job, facts: Facts) -> Changes:
 
 def apply_changes(job: Job, facts: Facts) -> bool:
     """Before the job's settings are stored. Returns whether the graph must be drawn again."""
-    facts.chosen = job.chosen
     if not (job.settings.live and facts.id and (changes := changes_to(job, facts))):
         return False
     log.info("going on with changed settings: %s", in_words(changes))

@@ -64,7 +64,7 @@ class Run:
             self.mode.resume(member)
         with database.transaction():
             facts.id, facts.state, facts.fingerprint = self.id, self.state, job.fingerprint
-            facts.settings = self.settings.model_dump(mode="json")
+            facts.settings, facts.chosen = self.settings.flat(), job.chosen
             facts.topology, facts.cuts = job.traits.topology, job.traits.cuts
             facts.based_on, facts.coordinates = job.based_on, job.coordinates
             if needs_links:

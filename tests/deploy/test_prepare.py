@@ -1,6 +1,7 @@
 import pytest
 
-from colme.deploy.prepare import allow_for_crowding, prepare
+from colme import InputError
+from colme.deploy.prepare import allow_for_crowding, prepare, prepare_to_deploy
 from colme.settings import Experiment
 
 
@@ -17,3 +18,13 @@ def test_crowded_processes_wait_longer_unless_told_otherwise(processes_a_core, a
 def test_nodes_with_very_many_agents_wait_longer(agents_a_core, seconds):
     job = allow_for_crowding(prepare(Experiment()), 1, agents_a_core)
     assert job.settings.peer_timeout == seconds
+
+
+def test_a_private_experiment_says_that_it_protects_nothing_and_is_not_deployed(caplog):
+    private = {"privacy": 1, "valid": "-9:9"}
+    prepare_to_deploy(Experiment(**private, live=True))
+    assert not caplog.text
+    prepare(Experiment(**private))
+    assert "--privacy protects nothing" in caplog.text
+    with pytest.raises(InputError, match=r"protects nothing.*--live"):
+        prepare_to_deploy(Experiment(**private))

@@ -77,6 +77,13 @@ def test_with_no_out_only_the_same_command_finds_the_run():
         assert start(live=True, **other)["folder"] != first["folder"]
 
 
+def test_a_database_that_cannot_be_read_is_not_passed_over_in_silence(caplog):
+    first = start(live=True)["folder"]
+    (first / "coordinator.db").write_bytes(bytes(4096))
+    assert start(live=True)["folder"] != first
+    assert f"passing over a stored run: cannot open {first}" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("stored", "kept"),
     [
