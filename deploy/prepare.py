@@ -84,12 +84,12 @@ def prepare_quietly(
 
 
 def _what_peers_learn(settings: Settings, kind: type[Algorithm]) -> list[str]:
-    if settings.privacy and not settings.live:
+    if settings.estimates.privacy and not settings.schedule.live:
         return [f"{UNPROTECTED}."]
-    is_hidden = settings.privacy or (settings.blurs and issubclass(kind, Gossiping))
-    if is_hidden or not settings.live or kind.traits.topology == "none":
+    is_hidden = settings.estimates.privacy or (settings.blurs and issubclass(kind, Gossiping))
+    if is_hidden or not settings.schedule.live or kind.traits.topology == "none":
         return []
-    cause = "--release exact" if issubclass(kind, Gossiping) else settings.algorithm
+    cause = "--release exact" if issubclass(kind, Gossiping) else settings.method.algorithm
     if kind.traits.takes_rows:
         return [f"With {cause}, peers hear each agent's exact model, which can give its rows away."]
     return [
@@ -134,22 +134,22 @@ def allow_for_crowding(job: Job, processes_a_core: float, agents_a_core: float =
     )
     if shares <= 1 or "peer_timeout" in job.asked.model_fields_set:
         return job
-    timeout = job.settings.peer_timeout * math.ceil(shares)
+    timeout = job.settings.schedule.peer_timeout * math.ceil(shares)
     log.info("%s %s share each core, so --peer-timeout is %g", f"{crowd:,.0f}", kind, timeout)
     return replace(job, settings=job.settings.but(peer_timeout=timeout))
 
 
 def local_node_count(settings: Settings) -> int:
-    if settings.nodes is None:
-        if settings.agents <= ONE_PROCESS_EACH_UP_TO:
-            return settings.agents
-        return min(local_cores(), settings.agents)
-    if settings.nodes > settings.agents:
+    if settings.launch.nodes is None:
+        if settings.method.agents <= ONE_PROCESS_EACH_UP_TO:
+            return settings.method.agents
+        return min(local_cores(), settings.method.agents)
+    if settings.launch.nodes > settings.method.agents:
         raise InputError(
-            f"--nodes {settings.nodes} is more than the {settings.agents} agents; "
-            f"use --nodes {settings.agents}"
+            f"--nodes {settings.launch.nodes} is more than the {settings.method.agents} agents; "
+            f"use --nodes {settings.method.agents}"
         )
-    return settings.nodes
+    return settings.launch.nodes
 
 
 def share_out(agents: int, nodes: int) -> list[int]:

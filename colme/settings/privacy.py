@@ -46,15 +46,16 @@ def strictest(older: Promise | None, newer: Promise | None) -> Promise | None:
 
 def promise_in(settings: Settings, held: Promise | None) -> Promise | None:
     """That of a node which brings `held` to this run."""
-    epsilon = settings.privacy or (held and held.epsilon)
-    return strictest(held, Promise(epsilon=epsilon, valid=settings.valid)) if epsilon else None
+    epsilon = settings.estimates.privacy or (held and held.epsilon)
+    valid = settings.estimates.valid
+    return strictest(held, Promise(epsilon=epsilon, valid=valid)) if epsilon else None
 
 
 def promise_conflicts(held: Promise | None, settings: Settings, traits: Traits) -> Iterator[str]:
     """Why a node that brings `held` cannot be private in this run, though it must."""
     if not (promise := promise_in(settings, held)):
         return
-    if held and not settings.live:
+    if held and not settings.schedule.live:
         yield (
             "a node's own --privacy is for a live run, and this is an experiment, whose nodes "
             "report exact figures; start the coordinator with --live"

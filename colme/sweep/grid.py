@@ -223,7 +223,7 @@ def _point(experiment: Experiment, chosen: Mapping[str, Any]) -> Point:
         if experiment.live:
             raise InputError("a live run has no end, so it cannot be swept; drop --live")
         job = prepare(experiment)
-        check_memory(job.settings, job.settings.agents)
+        check_memory(job.settings, job.settings.method.agents)
         job.settings.fault_plan.check_nodes(local_node_count(job.settings))
     except InputError as error:
         raise _blamed(error, chosen) from None
@@ -238,10 +238,10 @@ def _point(experiment: Experiment, chosen: Mapping[str, Any]) -> Point:
 
 def fingerprint_of(job: Job) -> str:
     """Of all that decides a run's results, but the seed."""
-    settings = job.settings
+    settings, launch = job.settings, job.settings.launch
     unseeded = replace(job, settings=settings.but(seed=0))
-    files = [getattr(file, "name", None) for file in (settings.data, settings.graph)]
-    plugins = [Path(plugin).read_bytes() for plugin in settings.plugin if plugin.endswith(".py")]
-    inputs = (files, plugins, job.streams and job.names)
-    parts = (NAMING, unseeded.fingerprint, settings.nodes, settings.grace, inputs)
+    sources = (settings.table.data, settings.population.graph)
+    plugins = [Path(plugin).read_bytes() for plugin in launch.plugin if plugin.endswith(".py")]
+    inputs = ([getattr(file, "name", None) for file in sources], plugins, job.streams and job.names)
+    parts = (NAMING, unseeded.fingerprint, launch.nodes, launch.grace, inputs)
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]

@@ -91,13 +91,13 @@ def idle_settings(e: Experiment, filled: Settings, traits: Traits) -> list[str]:
     unread += ("level",) if not (traits.pools_by_prior or "level" in traits.uses) else ()
     # Even with no links, the degree sets the width of `low` and `high`.
     unread += ("graph", "oracle") if traits.topology == "none" else ()
-    reasons = dict.fromkeys(unread, f"with {filled.algorithm}")
+    reasons = dict.fromkeys(unread, f"with {filled.method.algorithm}")
     for name, idle, reason in (
         ("noise_df", e.noise != "student-t", "without --noise student-t"),
         ("kurtosis", e.width != "fourth-moment", "without --width fourth-moment"),
         ("change_share", e.change_round is None, "without --change-round"),
         ("date_order", e.time_column is None, "without --time-column"),
-        ("settle", filled.settle is None, "without --data"),
+        ("settle", filled.estimates.settle is None, "without --data"),
         ("warmup", filled.known_sigma is not None, "when sigma is known"),
         ("epsilon", e.live, "with --live, where the truth is unknown"),
     ):
@@ -142,13 +142,15 @@ def filled_model(e: Experiment, algorithm: str, streams: Streams | None) -> dict
 
 def check_model(settings: Settings, streams: Streams | None) -> list[str]:
     """Returns warnings for the user."""
-    if not settings.has_model:
+    if not settings.learning.has_model:
         return []
-    design, is_regression = Design(settings), settings.model in REGRESSIONS
+    design, is_regression = Design(settings.learning), settings.learning.model in REGRESSIONS
     terms = [INTERCEPT, *design.terms]
     most = limits.MAX_COEFFICIENTS if is_regression else limits.MAX_LEARNER_TERMS
     if len(terms) > most:
-        sizes = ", ".join(f"{name} has {len(v)}" for name, v in settings.categories.items())
+        sizes = ", ".join(
+            f"{name} has {len(v)}" for name, v in settings.learning.categories.items()
+        )
         raise InputError(
             f"the model has {len(terms):,} coefficients, and the limit is {most:,}; use fewer "
             f"features{f' or categories ({sizes})' if sizes else ''}"
@@ -158,14 +160,17 @@ def check_model(settings: Settings, streams: Streams | None) -> list[str]:
         raise InputError(f"two terms are called {max(terms, key=terms.count)!r}; rename a feature")
     if not streams or not is_regression:
         return []
-    if settings.model == "logistic" and (odd := ~np.isin(streams.values[:, 0], (0, 1))).any():
+    if (
+        settings.learning.model == "logistic"
+        and (odd := ~np.isin(streams.values[:, 0], (0, 1))).any()
+    ):
         agent = streams.names[np.searchsorted(streams.offsets, odd.argmax(), "right") - 1]
         raise InputError(
             f"--model logistic needs values of 0 or 1, and {agent} has "
             f"{streams.values[odd.argmax(), 0]:g}"
         )
     assert streams.rows is not None
-    columns = zip(settings.features, streams.rows.T, strict=False)
+    columns = zip(settings.learning.features, streams.rows.T, strict=False)
     return [
         f"The feature {name!r} is the same in every row, so nothing is learnt from it."
         for name, column in columns

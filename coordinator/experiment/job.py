@@ -70,7 +70,7 @@ class Job:
 
     @property
     def is_built_in(self) -> bool:
-        return self.based_on == self.settings.algorithm
+        return self.based_on == self.settings.method.algorithm
 
     @property
     def chosen(self) -> dict[str, Any]:
@@ -81,7 +81,7 @@ class Job:
 
     @property
     def admits_newcomers(self) -> bool:
-        fixed = self.streams or self.settings.graph or self.settings.oracle
+        fixed = self.streams or self.settings.population.graph or self.settings.links.oracle
         return not fixed and self.traits.topology != "everyone"
 
     @property
@@ -113,11 +113,11 @@ class Job:
         assert self.streams is not None
         values, valid = self.streams.values, ValidRange.of(self.settings)
         return kept_means(
-            valid.clamp(values) if valid and self.settings.privacy else values,
+            valid.clamp(values) if valid and self.settings.estimates.privacy else values,
             self.streams.offsets,
             valid,
-            glitches=self.traits.pools_by_prior and not self.settings.privacy,
-            restarts=self.settings.drift,
+            glitches=self.traits.pools_by_prior and not self.settings.estimates.privacy,
+            restarts=self.settings.links.drift,
         )
 
     @cached_property
@@ -125,7 +125,7 @@ class Job:
         """Equal for two jobs that are the same run, also once a release has added a setting."""
         identity = identity_of(self.settings, self.asked)
         digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode())
-        graph = self.settings.graph
+        graph = self.settings.population.graph
         if isinstance(graph, Path) and not graph.is_absolute():
             digest.update(graph.name.encode())  # A family, whose links follow from the settings.
         elif graph:
@@ -165,44 +165,45 @@ def build_job(
     elif experiment.graph and not family and not (streams and streams.series):
         names, edges = graphs.read_graph(experiment.graph, names)
     settings = _fill_in(experiment, algorithm, traits, names, edges, streams)
+    agents, degree = settings.method.agents, settings.method.degree
     if check:
         check(settings)
-    settings.fault_plan.check(settings.peer_timeout)
-    if not settings.live:
-        settings.fault_plan.check_nodes(settings.nodes or settings.agents)
-    if settings.fault_plan.lies and not settings.live:
-        settings.fault_plan.check_liars(np.arange(settings.agents))
-    population = None if replay or settings.live else Population(settings)
+    settings.fault_plan.check(settings.schedule.peer_timeout)
+    if not experiment.live:
+        settings.fault_plan.check_nodes(settings.launch.nodes or agents)
+    if settings.fault_plan.lies and not experiment.live:
+        settings.fault_plan.check_liars(np.arange(agents))
+    population = None if replay or experiment.live else Population(settings)
 
     notes = idle_settings(experiment, settings, traits) + check_model(settings, streams)
     if family and traits.topology == "graph":
-        edges = draw_family(family, settings.agents, settings.degree, settings.seed)
-        notes += family_notes(family, settings.agents, edges)
-        if family in OF_FIXED_DEGREE and experiment.degree not in (None, settings.degree):
+        edges = draw_family(family, agents, degree, experiment.seed)
+        notes += family_notes(family, agents, edges)
+        if family in OF_FIXED_DEGREE and experiment.degree not in (None, degree):
             notes.append(f"--degree has no effect with --graph {family}")
-    directed_links = settings.agents * settings.degree if edges is None else 2 * len(edges)
-    if traits.topology != "graph" or settings.live:
+    directed_links = agents * degree if edges is None else 2 * len(edges)
+    if traits.topology != "graph" or experiment.live:
         edges = graphs.NO_EDGES
     elif edges is None:
-        edges = graphs.random_regular(settings.agents, settings.degree, settings.seed)
-    if settings.oracle and population:
-        classes = population.classes(np.arange(settings.agents), changed=False)
+        edges = graphs.random_regular(agents, degree, experiment.seed)
+    if settings.links.oracle and population:
+        classes = population.classes(np.arange(agents), changed=False)
         edges = edges[classes[edges[:, 0]] == classes[edges[:, 1]]]
 
     if population:
         notes += population.notes() + _clamping_notes(settings, population)
     if streams:
         notes += streams.notes
-    if streams and not settings.has_model:
+    if streams and not settings.learning.has_model:
         # An algorithm with a prior measures correlation, and allows for it.
-        unordered = settings.resample or traits.pools_by_prior
+        unordered = settings.stream.resample or traits.pools_by_prior
         kept = partial(_kept, settings, traits)
         notes += warnings_for(
             streams, settings.told_sigma, resampled=unordered, cuts=traits.cuts, kept=kept
         )
     if names is None:
-        digits = len(str(settings.agents - 1))
-        names = [] if settings.live else [f"a{agent:0{digits}}" for agent in range(settings.agents)]
+        digits = len(str(agents - 1))
+        names = [] if experiment.live else [f"a{agent:0{digits}}" for agent in range(agents)]
     return Job(
         settings, traits, names, edges, directed_links, population, streams, notes, experiment
     )
@@ -212,26 +213,26 @@ def _kept(settings: Settings, traits: Traits, stream: Floats) -> Floats:
     """The samples of one stream as they count for its agent."""
     valid = ValidRange.of(settings)
     if valid:
-        stream = valid.clamp(stream) if settings.privacy else stream[valid.holds(stream)]
-    screens = traits.pools_by_prior and not settings.privacy and len(stream)
-    return kept_of(stream, restarts=settings.drift) if screens else stream
+        stream = valid.clamp(stream) if settings.estimates.privacy else stream[valid.holds(stream)]
+    screens = traits.pools_by_prior and not settings.estimates.privacy and len(stream)
+    return kept_of(stream, restarts=settings.links.drift) if screens else stream
 
 
 def _clamping_notes(settings: Settings, population: Population) -> list[str]:
-    if not (settings.privacy and (valid := ValidRange.of(settings))):
+    if not (settings.estimates.privacy and (valid := ValidRange.of(settings))):
         return []
-    means = population.means(np.arange(settings.agents), changed=False)
-    reach = 2 * (settings.sigma or 0)
+    means = population.means(np.arange(settings.method.agents), changed=False)
+    reach = 2 * (settings.method.sigma or 0)
     ends = (
         (0 * means, 0 * means + 1)
-        if settings.noise == "bernoulli"
+        if settings.stream.noise == "bernoulli"
         else (means - reach, means + reach)
     )
     if valid.holds(np.array(ends)).all():
         return []
     return [
-        f"--privacy clamps many samples to --valid {settings.valid}, which moves the means and "
-        "counts as error; widen the range"
+        f"--privacy clamps many samples to --valid {settings.estimates.valid}, which moves the "
+        "means and counts as error; widen the range"
     ]
 
 

@@ -16,34 +16,38 @@ class Population:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._means = np.array(settings.means)
+        self._means = np.array(settings.population.means)
         # Classes listed with one mean are one class.
         self._labels = np.unique(self._means, axis=0, return_inverse=True)[1].reshape(-1)
-        shares = np.array(settings.shares or [1.0] * len(settings.means))
+        shares = np.array(settings.population.shares or [1.0] * len(settings.population.means))
         self._bounds = (np.cumsum(shares) / shares.sum())[:-1]
-        self._distribution = _parse_distribution(settings.mean_distribution)
+        self._distribution = _parse_distribution(settings.population.mean_distribution)
         self._ranks: dict[Purpose, Floats] = {}
-        if settings.noise == "bernoulli":
-            means = self.means(np.arange(settings.agents), changed=False)
+        if settings.stream.noise == "bernoulli":
+            means = self.means(np.arange(settings.method.agents), changed=False)
             if min(means.min(), self._means.min()) < 0 or max(means.max(), self._means.max()) > 1:
                 raise InputError("--noise bernoulli needs means from 0 to 1, like --means 0.2,0.6")
 
     def notes(self) -> list[str]:
         """What was asked for, and will not happen."""
         settings, notes = self._settings, []
-        if settings.shares and not self._distribution:
-            taken = self._listed_class(np.arange(settings.agents), changed=False)
-            if empty := sorted(set(range(len(settings.shares))) - set(taken.tolist())):
+        if settings.population.shares and not self._distribution:
+            taken = self._listed_class(np.arange(settings.method.agents), changed=False)
+            if empty := sorted(set(range(len(settings.population.shares))) - set(taken.tolist())):
                 notes.append(
-                    f"the share {settings.shares[empty[0]]:g} is too small to get one of "
-                    f"{settings.agents} agents; raise --agents"
+                    f"the share {settings.population.shares[empty[0]]:g} is too small to get one "
+                    f"of {settings.method.agents} agents; raise --agents"
                 )
-        if settings.change_round and settings.change_round > (settings.rounds or 0):
-            notes.append(f"--change-round has no effect after the last round, {settings.rounds}")
+        if settings.stream.change_round and settings.stream.change_round > (
+            settings.method.rounds or 0
+        ):
+            notes.append(
+                f"--change-round has no effect after the last round, {settings.method.rounds}"
+            )
         return notes
 
     def _quantiles(self, purpose: Purpose, agents: Ints) -> Floats:
-        seed, count = self._settings.seed, self._settings.agents
+        seed, count = self._settings.method.seed, self._settings.method.agents
         if purpose not in self._ranks:
             order = np.argsort(randomness.hashes(seed, purpose, np.arange(count)))
             self._ranks[purpose] = (np.argsort(order) + 0.5) / count
@@ -51,9 +55,9 @@ class Population:
         return np.where(agents < count, self._ranks[purpose][np.minimum(agents, count - 1)], drawn)
 
     def _moved(self, agents: Ints, changed: bool) -> Ints:
-        if not changed or self._settings.change_round is None:
+        if not changed or self._settings.stream.change_round is None:
             return np.zeros(len(agents), np.int64)
-        moved = self._quantiles(Purpose.CHANGE, agents) < self._settings.change_share
+        moved = self._quantiles(Purpose.CHANGE, agents) < self._settings.population.change_share
         return moved.astype(np.int64)
 
     def _listed_class(self, agents: Ints, changed: bool) -> Ints:
@@ -69,7 +73,7 @@ class Population:
         draw = self._moved(agents, changed) * bool(self._distribution)
         coordinates = np.arange(settings.dimensions)
         bits = randomness.hashes(
-            settings.seed, Purpose.MEAN, agents[:, None], coordinates, draw[:, None]
+            settings.method.seed, Purpose.MEAN, agents[:, None], coordinates, draw[:, None]
         )
         match self._distribution:
             case ("normal", centre, deviation):
@@ -77,7 +81,7 @@ class Population:
             case (_, low, high):
                 return low + (high - low) * randomness.uniform(bits)
         means: Floats = self._means[self._listed_class(agents, changed)]
-        return means + settings.spread * (2 * randomness.uniform(bits) - 1)
+        return means + settings.population.spread * (2 * randomness.uniform(bits) - 1)
 
 
 def _parse_distribution(text: str | None) -> tuple[str, float, float] | None:

@@ -59,10 +59,11 @@ def _differences(job: Job, facts: Facts) -> Changes:
 def changes_to(job: Job, facts: Facts) -> Changes:
     """From a stored live run to this job. Refuses what cannot change."""
     changes = _differences(job, facts)
-    names = (*FIXED, "options") if job.settings.has_model else FIXED
+    names = (*FIXED, "options") if job.settings.learning.has_model else FIXED
     if fixed := {name: changes[name] for name in names if name in changes}:
         raise InputError(
-            f"the run in {job.settings.out} cannot change {in_words(fixed)}, since its samples "
+            f"the run in {job.settings.launch.out} cannot change {in_words(fixed)}, since its "
+            "samples "
             "depend on that; keep the old value, or start another run with another --out"
         )
     return changes
@@ -70,7 +71,7 @@ def changes_to(job: Job, facts: Facts) -> Changes:
 
 def apply_changes(job: Job, facts: Facts) -> bool:
     """Before the job's settings are stored. Returns whether the graph must be drawn again."""
-    if not (job.settings.live and facts.id and (changes := changes_to(job, facts))):
+    if not (job.settings.schedule.live and facts.id and (changes := changes_to(job, facts))):
         return False
     log.info("going on with changed settings: %s", in_words(changes))
     if any(GROUP_OF[name] in NODE_GROUPS for name in changes):
