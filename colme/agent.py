@@ -41,6 +41,7 @@ class Embedded:
         listen: str | None = None,
         advertise: str | None = None,
         dial_only: bool = False,
+        keep_repeats: bool = False,
         privacy: float | None = None,
         valid: str | Sequence[float] | Sequence[Sequence[float]] | None = None,
         token: str | None = None,
@@ -53,7 +54,7 @@ class Embedded:
         place = _given(
             coordinator=coordinator, name=name, state=state, listen=listen, advertise=advertise
         )
-        place |= {"gateway": self._is_gateway, "dial_only": dial_only}
+        place |= {"gateway": self._is_gateway, "dial_only": dial_only, "keep_repeats": keep_repeats}
         place |= _given(privacy=privacy, valid=valid)
         guard = _given(
             tls_cert=tls_cert, tls_key=tls_key, tls_ca=tls_ca, tls_name=tls_name, insecure=insecure

@@ -163,6 +163,7 @@ class Node:
             is_gateway=options.gateway,
             dimensions=len(self._streams.value_column) or len(parse_ranges(options.valid or ":")),
             promise=self._promise,
+            keeps_repeats=options.keep_repeats,
             rereads=is_file(self._streams.input) and not state.is_lasting,
         )
 

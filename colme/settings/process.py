@@ -71,10 +71,13 @@ class NodeOptions(CoordinatorUrl):
     dial_only: bool = False
     """Accept no peer's connection, and be given neighbours that do; for a node behind NAT."""
     state: Path | None = None
-    """A folder for checkpoints, so that a restart resumes as the same agents."""
+    """A folder for checkpoints, so that a restart resumes as the same agents. Default: for live
+    samples, one under colme-state/."""
+    keep_repeats: bool = False
+    """Count a live reading again that has the time and the value of an earlier one."""
     privacy: Epsilon | None = None
     """The node's own epsilon of differential privacy in a live run, where that is stricter than
-    the run's. --state keeps it for good."""
+    the run's. Its state keeps it for good."""
     valid: Ranges | None = None
     """With --privacy, LOW:HIGH to clamp samples to. Default: the run's."""
     plugin: Texts = ()

@@ -18,7 +18,7 @@ from colme.node.core.series.catalogue import Catalogue, FixedCatalogue
 from colme.node.core.series.provisional import NO_RUN
 from colme.node.core.waiting import Summed, Taken, WaitingRoom
 from colme.protocol import limits
-from colme.protocol.arrays import Floats, Ints
+from colme.protocol.arrays import Array, Floats, Ints
 from colme.protocol.errors import InputError
 from colme.protocol.incoming import Incoming
 from colme.protocol.readings import Readings
@@ -28,6 +28,8 @@ from colme.system.textfile import quoted
 log = logging.getLogger(__name__)
 
 FILTERED = {"repeats", "unit_changed", "set_aside"}
+LEDGER = {"received": 0.0, "sampled_at": -np.inf, "last_time": -np.inf}
+"""What is noted of each series, as it is before the first sample."""
 LONG_JOURNAL_PAGES = 256
 LONG_JOURNAL_BYTES = 16 * limits.MIB
 
@@ -46,10 +48,9 @@ class Intake:
         self.catalogue = (
             Catalogue(series) if setup.is_gateway else FixedCatalogue(name, setup.hosted)
         )
-        self.received: Floats = saved.get("received", np.zeros(setup.hosted))
-        self._sampled_at: Floats = saved.get("sampled_at", np.full(setup.hosted, -np.inf))
-        self.last_time: Floats = saved.get("last_time", self._sampled_at.copy())
-        """Of the newest reading among those that came last: its own, or that of its arrival."""
+        self._ledger = _ledger(len(self.catalogue))
+        for name in saved.keys() & LEDGER.keys():
+            self._ledger[name] = saved[name]
         self.units, self.repeats = Units(saved.get("units", {})), Repeats(saved.get("repeats", {}))
         self.room = WaitingRoom.restored(saved["waiting"]) if saved else WaitingRoom()
         self._rehearsed: WaitingRoom | None = None
@@ -67,6 +68,16 @@ class Intake:
             for columns in unpack_record(page)["records"]:
                 columns["series"] = [*map(Series._make, columns["series"])]
                 self._admit(Incoming(**columns))
+
+    @property
+    def received(self) -> Floats:
+        """How many samples each series was ever given, but for repeats."""
+        return self._ledger["received"]
+
+    @property
+    def last_time(self) -> Floats:
+        """Of the newest reading among those that came last: its own, or that of its arrival."""
+        return self._ledger["last_time"]
 
     @property
     def hosted(self) -> int:
@@ -109,24 +120,15 @@ class Intake:
             self._renumber(engine.assignment.series, move.forgotten if move else [])
         if self.in_experiment and self.room:
             log.warning("dropped the samples from before the start: this run brings its own")
-            self.room, self.received, self._is_saved = WaitingRoom(), 0 * self.received, False
+            self.room, self.received[:], self._is_saved = WaitingRoom(), 0, False
 
     def _renumber(self, with_rows: list[Series], forgotten: list[int]) -> None:
         before, self._is_saved = self.catalogue.series, False
         kept: Ints = np.delete(np.arange(len(before)), forgotten)
         self.catalogue, numbers = Catalogue(with_rows), np.full(len(before), -1)
         numbers[kept] = self.catalogue.admit([before[number] for number in kept.tolist()])
-
-        def moved(old: Floats, blank: float) -> Floats:
-            new = np.full(len(self.catalogue), blank)
-            new[numbers[kept]] = old[kept]
-            return new
-
-        self.received, self._sampled_at = (
-            moved(self.received, 0.0),
-            moved(self._sampled_at, -np.inf),
-        )
-        self.last_time = moved(self.last_time, -np.inf)
+        ledger, self._ledger = self._ledger, _ledger(len(self.catalogue))
+        self._ledger[numbers[kept]] = ledger[kept]
         if (numbers != np.arange(len(before))).any():
             for room in filter(None, (self.room, self._rehearsed)):
                 room.renumber(numbers)
@@ -166,25 +168,21 @@ class Intake:
     def _admit(self, records: Incoming) -> int:
         series = self.catalogue.admit(records.series)
         if new := len(self.catalogue) - len(self.received):
-            self.received = np.append(self.received, np.zeros(new))
-            self._sampled_at = np.append(self._sampled_at, np.zeros(new))
-            self.last_time = np.append(self.last_time, np.zeros(new))
-        self._sampled_at[series], self.last_time[series] = records.arrivals, -np.inf
-        own = np.nan if records.times is None else records.times
-        np.maximum.at(
-            self.last_time, series, np.where(np.isnan(own), self._sampled_at[series], own)
-        )
+            self._ledger = np.append(self._ledger, _ledger(new))
+        taken = Taken.of(series, records)
+        self._ledger["sampled_at"][series], self.last_time[series] = records.arrivals, -np.inf
+        np.maximum.at(self.last_time, series, taken.times)
         if records.units is not None:
             warned = self.units.set_aside.keys() & series.tolist()
             if not (passes := self.units.passing(series, records.units)).all():
                 np.add.at(self.received, series[~passes], 1.0)
                 if series[place := int(passes.argmin())] not in warned:
                     self._tell_of_unit(int(series[place]), records.units[place])
-                records, series = records.take(np.flatnonzero(passes)), series[passes]
-        parts = [Taken.of(series, records)]
+                records, taken = records.take(np.flatnonzero(passes)), taken.take(passes)
+        parts = [taken]
         if records.has_seconds is not None:
-            messages = 0 * series if records.messages is None else records.messages
-            parts = self.repeats.sift(parts[0], records.has_seconds, messages)
+            messages = 0 * taken.series if records.messages is None else records.messages
+            parts = self.repeats.sift(taken, records.has_seconds, messages)
         for part in parts:
             np.add.at(self.received, part.series, 1.0)
             self.room.add(part)
@@ -241,7 +239,8 @@ class Intake:
 
     def ages(self, now: float) -> Floats:
         """Seconds since each row's last sample: ∞ before the first, and NaN if unknown."""
-        return np.maximum(self._setup.epoch + now - self._sampled_at[: self.hosted], 0)
+        sampled_at: Floats = self._ledger["sampled_at"][: self.hosted]
+        return np.maximum(self._setup.epoch + now - sampled_at, 0)
 
     def with_filtered(self, columns: Mapping[str, Floats], size: int) -> dict[str, Floats]:
         """The columns of the first `size` series, with what the filters left out of them."""
@@ -273,9 +272,7 @@ class Intake:
             return {}
         saved = {
             "series": self.catalogue.series,
-            "received": self.received,
-            "sampled_at": self._sampled_at,
-            "last_time": self.last_time,
+            **{name: self._ledger[name] for name in LEDGER},
             "units": self.units.save(),
             "repeats": self.repeats.save(),
             "waiting": (self.room if self._rehearsed is None else self._rehearsed).save(),
@@ -283,6 +280,10 @@ class Intake:
         pages = dict.fromkeys(f"{JOURNAL}{page}" for page in range(self._pages))
         self._is_saved, self._unsaved, self._pages, self._journal_bytes = True, [], 0, 0
         return pages | {INTAKE: pack_record(saved)}
+
+
+def _ledger(size: int) -> Array:
+    return np.array([tuple(LEDGER.values())], [(name, float) for name in LEDGER]).repeat(size)
 
 
 def _may_be_vector(records: Incoming) -> bool:

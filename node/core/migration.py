@@ -62,7 +62,8 @@ def _intake(stored: Mapping[str, bytes]) -> dict[str, Any]:
     sampled_at = np.where(received > 0, np.nan, -np.inf)
     if "sampled_at" in stored:
         sampled_at = np.frombuffer(stored["sampled_at"], FLOAT)
-    return {"received": received, "sampled_at": sampled_at, "waiting": room.save()}
+    times = dict.fromkeys(("sampled_at", "last_time"), sampled_at)
+    return {"received": received, "waiting": room.save(), **times}
 
 
 def _add_early(

@@ -2,6 +2,7 @@ import asyncio
 import logging
 import signal
 from dataclasses import astuple
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -117,3 +118,18 @@ async def test_an_agent_shows_its_interval_and_its_glitches(site):
         assert (agent.samples, agent.set_aside, agent.flags) == (5, 1, ["glitches"])
         assert await agent.next_estimate() == pytest.approx(20)
         assert 15 < agent.pooled_low < 19 and 21 < agent.pooled_high < 25
+
+
+@pytest.mark.parametrize(("keep_repeats", "samples"), [(False, 3), (True, 5)])
+async def test_times_units_and_weights(site, keep_repeats, samples):
+    noon = datetime(2025, 1, 1, 12, tzinfo=UTC)
+    async with colme.Agent(site.url, keep_repeats=keep_repeats) as agent:
+        agent.observe(7, time=noon, unit="W")
+        agent.observe([7, 8], time=[noon.timestamp(), "2025-01-01T12:00:01Z"])
+        agent.observe(7, time=np.datetime64("2025-01-01T12:00:00"))
+        agent.observe(0.007, unit="kW")
+        agent.observe(3, trials=10)
+        for bad in ({"time": "soon"}, {"time": [1, 2]}, {"trials": 2}, {"error": np.nan}):
+            with pytest.raises(colme.InputError):
+                agent.observe(3, **bad)
+        assert (agent.samples, agent.set_aside, agent.flags) == (samples, 1, ["unit_changed"])

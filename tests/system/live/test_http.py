@@ -40,6 +40,18 @@ async def test_a_request_with_one_bad_value_changes_nothing(site):
     assert (await node.get())["samples"] == 0
 
 
+async def test_the_query_gives_a_time_and_nothing_unknown(site):
+    await site.start_coordinator()
+    node = await site.start_node("boiler")
+    times = ("2025-01-01T12:00:00+02:00", "2025-01-01T12:00:00 02:00", "1735725600")
+    assert [(await node.post(21, time=time))[1]["accepted"] for time in times] == [1, 0, 0]
+    await node.shows(samples=1, repeats=2, last_time="2025-01-01T10:00:00Z")
+    for query, cause in (({"time": "garbage"}, "not a time"), ({"agnet": "0"}, "'agnet'")):
+        status, answer = await node.post(21, **query)
+        assert status == 400 and cause in answer["error"]
+    assert "no parameter 'time'" in (await node.get(time="0"))["error"]
+
+
 async def test_records_are_read_by_the_nodes_flags(site):
     await site.start_coordinator(interval=3600)
     node = await site.start_node("boiler", {"value_column": "ENERGY.Power", "missing": "-200"})
