@@ -1,0 +1,57 @@
+import copy
+
+import numpy as np
+import pytest
+
+from support.fleets import column, tracked, weather
+
+TRUTH = weather(300)
+START, END = 200, 250
+SHIFTED, STUCK, SILENT = 1, 2, 4
+
+
+@pytest.fixture(scope="module")
+def settled():
+    return tracked(TRUTH[:START])
+
+
+def carried_on(settled, table):
+    tracker = copy.deepcopy(settled)
+    for step in range(START, len(table)):
+        tracker.learn(tracker.terms(step, table[step]))
+    return tracker
+
+
+def test_each_fault_is_one_alert_that_ends_and_harms_nobody(settled):
+    table = TRUTH.copy()
+    during = np.s_[START:END]
+    table[during, 0] *= 1000
+    table[during, 1] += 3
+    table[during, 2] = table[START, 2]
+    table[during, 3] = np.nan
+    tracker = carried_on(settled, table)
+    flags = column(tracker, "flags")
+    for series, (flag, within) in enumerate(
+        [(SHIFTED, 3), (SHIFTED, 24), (STUCK, 12), (SILENT, 4)]
+    ):
+        raised = np.flatnonzero(flags[:, series] & flag)
+        assert START <= raised[0] < START + within
+        assert END - 1 <= raised[-1] < END + 30
+        assert len(raised) == raised[-1] - raised[0] + 1
+    assert not flags[:, 4:].any()
+    missed = np.abs(column(tracker, "expected") - TRUTH)
+    assert missed[START + 24 : END, :4].mean() < 0.8
+    assert missed[during, 4:].mean() < 1.15 * missed[150:START, 4:].mean()
+
+
+@pytest.mark.parametrize("change", [lambda x: x + 6, lambda x: x * 1000])
+def test_nobody_is_flagged_when_the_whole_fleet_moves(settled, change):
+    table = np.vstack([TRUTH[:START], change(TRUTH[START:END])])
+    assert not column(carried_on(settled, table), "flags").any()
+
+
+def test_habits_are_no_faults():
+    table = TRUTH[:150, :2].copy()
+    night = np.arange(150) % 24 < 12
+    table[night, 0], table[night, 1] = 0, np.nan
+    assert not column(tracked(table), "flags")[72:].any()
