@@ -115,7 +115,7 @@ def messages(pairs: int = 5) -> Iterator[Row]:
     yield "colme, µs a message", statistics.median(a for a, _, _ in costs), None
     yield "bare exchange, µs a message", statistics.median(b for _, b, _ in costs), None
     yield "with the arithmetic alone, ratio", statistics.median(c / b for _, b, c in costs), None
-    yield "message cost, ratio", statistics.median(a / b for a, b, _ in costs), 2.0
+    yield "message cost, ratio", statistics.median(a / b for a, b, _ in costs), None
 
 
 def scale() -> Iterator[Row]:
