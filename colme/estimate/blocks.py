@@ -44,6 +44,7 @@ class Blocks:
             "half_mean": np.zeros(halves),
             "half_squares": np.zeros(halves),
             "changes": np.zeros((hosted, dimensions)),
+            "falls": np.zeros((hosted, dimensions)),
         }
 
     def observe(self, agents: Ints, values: Floats) -> None:
@@ -51,7 +52,9 @@ class Blocks:
         state = self.state
         before = state["count"][agents]
         state["count"][agents] = before + 1
-        state["changes"][agents] += (values != state["latest"][agents, 0]) & (before > 0)[:, None]
+        jumps = (values - state["latest"][agents, 0]) * (before > 0)[:, None]
+        state["changes"][agents] += jumps != 0
+        state["falls"][agents] += jumps < 0
         _add(state["half_mean"], state["half_squares"], (agents, before & 1), before >> 1, values)
         for level in range(LEVELS):
             if not len(agents):
@@ -71,6 +74,7 @@ class Blocks:
         self.state["count"][agent] += len(values)
         series = np.concatenate((own["latest"][:1], values)) if before else values
         own["changes"] += (series[1:] != series[:-1]).sum(axis=0)
+        own["falls"] += (series[1:] < series[:-1]).sum(axis=0)
         for half in (0, 1):
             taken, new = (before + 1 - half) // 2, values[(half - before) % 2 :: 2]
             _merge(own["half_mean"][half], own["half_squares"][half], taken, new)
@@ -92,6 +96,7 @@ class Blocks:
         halves = np.maximum((whole[:, None] - (1, 2)) >> 1, 0)
         state["half_squares"][:] = halves[..., None] * variance[:, None]
         state["changes"][:] = np.maximum(count - 1, 0)[:, None] * (variance > 0)
+        state["falls"][:] = state["changes"] / 2
 
     def forget(self, agents: Bools) -> None:
         for rows in self.state.values():
@@ -107,7 +112,9 @@ class Blocks:
         steps = np.maximum(count - 1, 1)[:, None]
         independent = state["squares"][:, 0] / steps * (freedom / (1 << level))[:, None]
         found = state["squares"][np.arange(len(count)), level]
-        ratio = np.divide(found, independent, out=np.ones_like(found), where=independent > 0)
+        # Rows that were sorted by value only rise or only fall. Their order says nothing of time.
+        turns = (independent > 0) & (state["falls"] > 0) & (state["falls"] < state["changes"])
+        ratio = np.divide(found, independent, out=np.ones_like(found), where=turns)
         odd, even = (
             state["half_squares"][:, half] / np.maximum((count - 1 - half) >> 1, 1)[:, None]
             for half in (0, 1)

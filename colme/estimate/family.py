@@ -46,6 +46,10 @@ class Gossiping(Algorithm, Generic[H]):
     @abstractmethod
     def read(self, own: Summary, heard: H) -> Answer: ...
 
+    def held_out(self, own: Summary) -> Floats | None:
+        """Shape (2, K, D): the squared error that the last answer saves, and going alone's."""
+        return None
+
     def filters(self) -> Sequence[Stage]:
         """Its own stages, through which readings pass once the common filters have kept them."""
         return ()
@@ -92,6 +96,10 @@ class Family(Gossiping[Heard[F]]):
     def reach(self, fleet: F) -> Terms:
         """The most that one agent adds to each weight, and to each weighted mean."""
 
+    def leeway(self, fleet: F) -> Floats | float:
+        """By what factor an honest message may lie further from the others than is usual."""
+        return 1.0
+
     def frame(self, fleet: F) -> Frame:
         """A usual value and a usual deviation, for topics that have the samples' unit."""
         nothing = np.zeros(len(fleet[0].weight))
@@ -108,7 +116,7 @@ class Family(Gossiping[Heard[F]]):
 
     @cached_property
     def _defence(self) -> Defence[F]:
-        return Defence(self.topics, PACE, self.reach)
+        return Defence(self.topics, PACE, self.reach, self.leeway)
 
     def initial_state(self) -> dict[str, Array]:
         """What each agent last heard, and how many samples it had then."""

@@ -94,7 +94,18 @@ class Pipeline:
             if restarted is not None:
                 self._scores.forget(restarted)
             self._scores.note(exact.count, exact.mean, self.estimate)
+            self._score_settled(round_number, exact)
         return outbox, self.reported() if self._secret else exact
+
+    @np.errstate(under="ignore")
+    def _score_settled(self, round_number: int, exact: Summary) -> None:
+        """No sample follows the settled estimates, so they are scored on ones that are left out."""
+        algorithm, settings = self.algorithm, self.algorithm.setup.settings
+        is_last = settings.settle and round_number == settings.last_exchange
+        if is_last and isinstance(algorithm, Gossiping) and _can_read(type(algorithm)):
+            scores = algorithm.held_out(exact)
+            if scores is not None:
+                self._scores.replace(scores)
 
     @np.errstate(under="ignore")
     def _read_exactly(self, round_number: int, exact: Summary, inbox: Inbox) -> None:

@@ -48,6 +48,11 @@ class Scores:
         totals: Floats = self._totals.sum(axis=2)
         return totals
 
+    def replace(self, totals: Floats) -> None:
+        """With a measure of the last estimates alone, of shape (2, K, D)."""
+        self._score()
+        self._totals = totals
+
     def forget(self, agents: Bools) -> None:
         self._score()
         self._totals[:, agents] = 0

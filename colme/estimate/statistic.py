@@ -37,6 +37,8 @@ class Moments(Stage):
         self.weight: Floats = self.count
         self.mean: Floats = np.zeros(shape)
         self.squares: Floats = np.zeros(shape)
+        self.ends: Floats = np.full((hosted, 2, dimensions), np.nan)
+        """The least and the greatest sample, which are kept only with `order`."""
         self.refused: Floats = np.zeros(hosted)
         self._blocks = Blocks(*shape) if order else None
         self._drifted: Bools | None = None
@@ -51,12 +53,23 @@ class Moments(Stage):
     def summary(self) -> Summary:
         deviation = np.sqrt(self.variance) if self._sigma is None else self._sigma
         blocks = self._blocks.figures() if self._blocks else None
-        return Summary(self.count, self.mean, deviation, blocks, weight=self.weight)
+        # Of samples that came only as sums, no more than the mean is known.
+        ends = None
+        if blocks:
+            ends = np.stack(
+                (np.fmin(self.ends[:, 0], self.mean), np.fmax(self.ends[:, 1], self.mean))
+            )
+        return Summary(self.count, self.mean, deviation, blocks, weight=self.weight, ends=ends)
+
+    def _widen(self, rows: Ints | slice, least: Floats, greatest: Floats) -> None:
+        self.ends[rows, 0] = np.fmin(self.ends[rows, 0], least)
+        self.ends[rows, 1] = np.fmax(self.ends[rows, 1], greatest)
 
     def add(self, readings: Readings) -> None:
         rows, values = readings.rows, readings.values
         if self._blocks:
             self._blocks.observe(rows, values)
+            self._widen(rows if len(rows) < len(self.count) else slice(None), values, values)
         if len(rows) < len(self.count) or self.weight is not self.count or _is_weighed(readings):
             self.merge(rows, 1, values, 0.0, readings.weights)
             return
@@ -78,6 +91,7 @@ class Moments(Stage):
     def readmit(self, readings: Readings, since: float) -> None:
         """They come out of turn, so they say nothing of the order."""
         values, weights = readings.values, readings.weights
+        self._widen(readings.rows[:1], values.min(axis=0), values.max(axis=0))
         mean = values[0] + np.average(values - values[0], axis=0, weights=weights)
         squares = (values - mean) ** 2 * (1 if weights is None else weights[:, None])
         weight = None if weights is None else weights.sum(keepdims=True)
@@ -110,7 +124,7 @@ class Moments(Stage):
         self.count = np.where(rows, 0.0, self.count)
         self.weight = self.count if is_plain else np.where(rows, 0.0, self.weight)
         self.mean = np.where(rows[:, None], 0.0, self.mean)
-        self.squares[rows] = 0.0
+        self.squares[rows], self.ends[rows] = 0.0, np.nan
         if self._blocks:
             self._blocks.forget(rows)
         self._restarted = _either(self._restarted, rows)
@@ -133,8 +147,11 @@ class Moments(Stage):
 
     def save(self) -> dict[str, Array]:
         nobody = np.zeros(len(self.count), bool)
-        blocks = self._blocks.state if self._blocks else {}
-        return {f"blocks.{name}": rows for name, rows in blocks.items()} | {
+        order = {}
+        if self._blocks:
+            order = {f"blocks.{name}": rows for name, rows in self._blocks.state.items()}
+            order["ends"] = self.ends
+        return order | {
             "count": self.count,
             "weight": self.weight,
             "mean": self.mean,
@@ -154,6 +171,7 @@ class Moments(Stage):
         self._drifted, self._restarted = (
             state[name] if state[name].any() else None for name in ("drifted", "restarted")
         )
+        self.ends = state.get("ends", self.ends)
         if self._blocks and "blocks.count" in saved:
             self._blocks.state = {name: state[f"blocks.{name}"] for name in self._blocks.state}
         elif self._blocks:

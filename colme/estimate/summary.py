@@ -29,6 +29,8 @@ class Summary:
     range: ValidRange | None = None
     """In an own summary, where peers tell nothing of how their samples vary: the range in which
     all samples lie."""
+    ends: Floats | None = None
+    """Shape (2, rows, D): the least and the greatest sample. Only an exact own summary has it."""
 
     def totals(self) -> Floats:
         """Shape (rows, D + 1): the sum of the samples, then their count."""

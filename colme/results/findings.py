@@ -108,13 +108,12 @@ def _gain(result: Outcome, *, recovered: bool) -> str | None:
     """A run has `recovered` if it is known to have ended better than going alone."""
     if result.summary.get("topology") == "none":
         return None
-    words, summary = run_gain(result).in_words(recovered=recovered), result.summary
-    is_short = summary["settings"].get("settle") and summary["rounds"] <= ROUNDS_FOR_NEWS
-    return (
-        f"{words} {SHORT_CAVEAT}"
-        if words and is_short and not run_gain(result).is_helping
-        else words
-    )
+    settings, gain = result.summary["settings"], run_gain(result)
+    # Settled means are scored by themselves, so no early round counts against them.
+    is_model = settings.get("features") or settings.get("cycle")
+    words = gain.in_words(recovered=recovered and (bool(is_model) or not settings.get("settle")))
+    is_short = is_model and settings.get("settle") and result.summary["rounds"] <= ROUNDS_FOR_NEWS
+    return f"{words} {SHORT_CAVEAT}" if words and is_short and not gain.is_helping else words
 
 
 def _against_the_truth(result: Outcome) -> Iterator[str]:

@@ -88,12 +88,12 @@ class Gain(BaseModel, frozen=True, defer_build=True):
             return "Too few agents have samples to tell whether pooling helps."
         if self.is_helping:
             return (
-                f"Pooling has saved {self.saved:.0%} of the squared error over all rounds "
+                f"Pooling has saved {self.saved:.0%} of the squared error "
                 f"({self.low:.0%} to {self.high:.0%})."
             )
         if self.high < 0:
-            return f"Pooling is not helping: over all rounds, {self.against_alone()}."
-        return f"Pooling is not measurably helping: over all rounds, {self.against_alone()}."
+            return f"Pooling is not helping: {self.against_alone()}."
+        return f"Pooling is not measurably helping: {self.against_alone()}."
 
     def against_alone(self) -> str:
         """A negative saving is hard to read, so this speaks of the error that is left."""

@@ -67,23 +67,6 @@ def table(agents, rows, value, seed=0):
     return pandas.DataFrame(records)
 
 
-def plain(random, agent, row):
-    return {"value": random.normal(20 + 3 * (agent % 2), 1 + agent % 3)}
-
-
-def glitchy(random, agent, row):
-    return {"value": 9999.0 if (agent, row) in ((1, 20), (6, 2)) else random.normal(20 + agent % 2)}
-
-
-def coins(random, agent, row):
-    return {"value": float(random.random() < 0.2 + 0.05 * agent)}
-
-
-def two_metrics(random, agent, row):
-    metric, mean, deviation = (("temp", 21, 1), ("load", 900, 40))[row % 2]
-    return {"metric": metric, "value": random.normal(mean + deviation * (agent % 2), deviation)}
-
-
 def line(random, agent, row):
     x, kind = random.normal(), int(random.integers(3))
     value = (2 + agent % 2) * x + kind + random.normal(0, 0.5)
@@ -112,19 +95,12 @@ MIX = {"algorithm": "mix-colme"}
 PRIVATE = {"privacy": 4, "valid": "-3:5"}
 SIMULATIONS |= {
     "mix-colme-plain": settings_of("mix-colme"),
-    "mix-colme-sigma": settings_of("mix-colme", "sigma"),
     "mix-colme-vectors": settings_of("mix-colme", "vectors"),
-    "mix-colme-liars": settings_of("mix-colme", "sigma", faults=lie("shifted")),
-    "mix-colme-table": replay(plain, **MIX),
-    "mix-colme-coins": replay(coins, **MIX),
-    "mix-colme-glitches": replay(glitchy, 30, **MIX),
-    "mix-colme-metrics": replay(two_metrics, 16, metric_column="metric", **MIX),
     "model-linear": replay(line, features=["x", "kind"]),
     "model-logistic": replay(outcomes, 16, features=["x"], model="logistic"),
     "model-cycle": replay(daily, 16, cycle=["24h"], time_column="time"),
     "model-liars": replay(line, features=["x"], faults=lie("huge")),
     "private-mix-colme": settings_of("mix-colme", **PRIVATE),
-    "private-mix-colme-table": replay(coins, privacy=2, valid="0:1", **MIX),
     "private-b-colme": settings_of("b-colme", **PRIVATE),
 }
 

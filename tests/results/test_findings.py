@@ -112,9 +112,11 @@ def test_a_resampled_run_counts_its_intervals_and_gives_an_example():
 
 
 @pytest.mark.parametrize(("rounds", "settle", "is_told"), [(5, 50, 1), (5, 0, 0), (300, 50, 0)])
-def test_a_short_table_is_told_what_its_gain_leaves_out(rounds, settle, is_told):
+def test_a_short_table_is_told_what_a_models_gain_leaves_out(rounds, settle, is_told):
     gain = {"saved": 0.03, "low": -0.01, "high": 0.08}
-    result = made_up({"settle": settle}, {"source": "data", "rounds": rounds, "gain": gain})
+    summary = {"source": "data", "rounds": rounds, "gain": gain}
+    assert "last row" not in " ".join(findings(made_up({"settle": settle}, summary)))
+    result = made_up({"settle": settle, "features": ["x"]}, summary)
     assert " ".join(findings(result)).count("exchanges after the last row") == is_told
 
 

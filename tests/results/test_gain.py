@@ -30,7 +30,7 @@ def test_the_true_saving_is_within_the_interval_nine_times_in_ten(settings):
     [
         ({"means": [0]}, "Pooling has saved "),
         ({"means": [0, 9]}, "With the early rounds counted in, the squared error was "),
-        ({"means": [0, 3]}, "Pooling is not helping: over all rounds, the squared error was "),
+        ({"means": [0, 3]}, "Pooling is not helping: the squared error was "),
         ({"agents": 1}, "Pooling has made no difference so far: each sample came before "),
     ],
 )

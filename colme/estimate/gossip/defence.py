@@ -29,6 +29,8 @@ HONEST_DISTANCE = 4.0
 DISCORD = 8.0
 # A message this many times further than that is taken for a lie.
 FALSE = 25.0
+# A reach that is worked out from lies must still be a number in single precision.
+MOST_REACH = 1e30
 # The same for matrices: the reach in median distances, and a lie's distance in reaches.
 MAX_DISTANCES = 3.0
 FALSE_REACHES = 10.0
@@ -40,6 +42,8 @@ class Defence(Generic[F]):
     pace: Pace
     reach: Callable[[F], Terms]
     """The most that one agent adds to each weight and weighted mean, but for the census."""
+    leeway: Callable[[F], Floats | float]
+    """By what factor honest messages may pass the usual distance."""
 
     def combine(self, inbox: Inbox, dimensions: int) -> tuple[Floats, Ints]:
         """The neighbours' means as (width, K, D), 0 with none; and the links that seem to lie."""
@@ -88,6 +92,7 @@ class Defence(Generic[F]):
         reach: Terms = [(1, 0, 2 * census.size), *self.reach(usual)]
         limits = topics.pack(reach, len(leak), messages.dtype)
         limits *= leak.astype(messages.dtype)
+        np.minimum(limits, MOST_REACH, out=limits)
 
         np.minimum(weights, middle[topics.weights] + limits[topics.weights], out=weights)
         messages -= middle
@@ -95,7 +100,8 @@ class Defence(Generic[F]):
             group[:, 1:] *= weights[:, None, span]
         messages *= (limits > 0) / np.maximum(limits, 1e-30)
         # While the prior is young its parts move fast, and honest neighbours agree less.
-        rows, excess = self._excess(messages, HONEST_DISTANCE / self.pace.least * leak)
+        honest = HONEST_DISTANCE * np.maximum(leak / self.pace.least, self.leeway(usual))
+        rows, excess = self._excess(messages, honest)
         messages.clip(-1, 1, out=messages)
         false = np.zeros((len(messages), len(leak)), bool)
         if len(rows):

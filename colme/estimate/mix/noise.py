@@ -7,6 +7,7 @@ import numpy as np
 from colme.estimate.algebra import TINY, per
 from colme.estimate.algorithm import Summary
 from colme.estimate.blocks import BlockFigures
+from colme.estimate.gossip.tail import Tail
 from colme.estimate.mix.topics import Correlation, Fleet, Halves, Spread
 from colme.protocol.arrays import Bools, Floats
 
@@ -76,6 +77,8 @@ class Noise(NamedTuple):
     known: Bools
     """Whether there is any noise to speak of."""
     stuck: Bools
+    relative_count: Floats
+    """Over the usual one. It is 0 where σ is given, since skew then biases nothing."""
 
 
 def varying_share(fleet: Fleet) -> Floats:
@@ -118,9 +121,9 @@ def noise_of(own: Own, fleet: Fleet, witnesses: Floats) -> Noise:
     known = likely > 0
     unbiased, steady, likely = (rows * factor + TINY for rows in (unbiased, steady, likely))
     witnessed = likely * np.clip(own.ratio, 1, inflation) / inflation
-    return Noise(
-        unbiased, steady, likely, witnessed, usual + TINY, freedom, inflation, known, stuck
-    )
+    usual += TINY
+    part = own.samples * np.exp(-fleet.whole.log_count) * (not own.sigma_known)
+    return Noise(unbiased, steady, likely, witnessed, usual, freedom, inflation, known, stuck, part)
 
 
 def _trust(freedom: Floats, fleet: Fleet, witnesses: Floats) -> Floats:
@@ -160,7 +163,7 @@ def believed(squared_score: Floats, significance: float) -> Floats:
     return 1 - significance**2 / np.maximum(squared_score, significance**2)
 
 
-def noise_statistics(own: Own, fleet: Fleet) -> tuple[Spread, Halves, Correlation]:
+def noise_statistics(own: Own, fleet: Fleet) -> tuple[Spread, Tail, Halves, Correlation]:
     varies = own.changes > 0
     # A variance that was rounded to 0 beside a wild value is no scale, and must bound nothing.
     ceiling = np.where(fleet.spread.variance > 0, MAX_LOUDNESS * fleet.spread.variance, np.inf)
@@ -178,4 +181,4 @@ def noise_statistics(own: Own, fleet: Fleet) -> tuple[Spread, Halves, Correlatio
     )
     ratio = np.minimum(own.ratio, MAX_RATIO_STEP * np.maximum(fleet.correlation.ratio, 1))
     weight = np.minimum(own.block_freedom / FULL_BLOCK_FREEDOM, 1) * varies
-    return spread, halves, Correlation(weight, ratio)
+    return spread, fleet.tail.terms(own.variance), halves, Correlation(weight, ratio)

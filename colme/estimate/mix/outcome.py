@@ -1,13 +1,15 @@
 """What a round leaves behind: the estimate, and on request its interval and flags."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from colme.estimate.algebra import TINY
-from colme.estimate.mix.noise import Noise, Own
-from colme.estimate.mix.posterior import Decision
-from colme.estimate.mix.topics import Fleet
+from colme.estimate.algebra import TINY, added, per
+from colme.estimate.bounds import Bounds, beyond, limits_near, piled_up, presses
+from colme.estimate.mix.noise import Noise, Own, fleet_variance, usual_noise
+from colme.estimate.mix.posterior import UNUSUAL_DEVIATIONS, Decision, most_surplus, refund_share
+from colme.estimate.mix.topics import Estimates, Fleet
 from colme.estimate.mix.view import View
 from colme.estimate.student import student_quantile
 from colme.protocol.arrays import Bools, Floats
@@ -18,6 +20,14 @@ CORRELATED = 1.5
 PRIOR_ERRORS = 0.5
 # One agent says nothing of how agents differ.
 MIN_PRIOR_WITNESSES = 1.5
+# A limit is none once this share of the means lie beyond it, by so many deviations of their blur.
+MAX_BEYOND = 0.02
+BLUR_MARGIN = 2.5
+
+
+def furthest_shift(fleet: Fleet) -> Floats:
+    deviation = np.sqrt(np.maximum(fleet.whole.variance, 0) + usual_noise(fleet))
+    return UNUSUAL_DEVIATIONS * deviation + most_surplus(fleet)
 
 
 class Outcome(NamedTuple):
@@ -28,8 +38,10 @@ class Outcome(NamedTuple):
     decision: Decision
 
     def estimate(self) -> Floats:
-        whole = self.fleet.whole
-        prior = np.where(whole.weight > 0, whole.centre + self.view.usual_offset, np.nan)
+        whole, view = self.fleet.whole, self.view
+        refund = refund_share(self.fleet) * np.sqrt(view.usual_variance)
+        refund *= not self.own.sigma_known
+        prior = np.where(whole.weight > 0, whole.centre + view.usual_offset + refund, np.nan)
         return np.where(self.own.samples > 0, self.own.mean + self.decision.move, prior)
 
     def half_width(self, level: float) -> Floats:
@@ -46,6 +58,77 @@ class Outcome(NamedTuple):
         half_width[variance < 1e10 * TINY] = 0
         half_width[by_prior & (view.witnesses < MIN_PRIOR_WITNESSES)] = np.nan
         return half_width
+
+    def terms(self, voice: Bools, count: Floats) -> Estimates:
+        """`count` is the true one, of which blurred samples are worth less."""
+        own, fleet, _, _, decision = self
+        most, furthest = most_surplus(fleet), furthest_shift(fleet)
+        shift = np.clip(own.mean + decision.move - fleet.whole.centre, -furthest, furthest)
+        square = np.minimum(shift**2 + decision.variance, furthest**2)
+        blur = per(np.maximum(count - own.samples, 0), count * own.samples)
+        margin = BLUR_MARGIN * np.sqrt(blur * np.maximum(own.variance, fleet_variance(fleet)))
+        return Estimates(
+            refund_share(fleet) * fleet.estimates.room + decision.surplus,
+            np.minimum(decision.room, most),
+            np.where(voice, shift, fleet.estimates.shift),
+            np.where(voice, square, fleet.estimates.square),
+            *1.0 * (beyond(limits_near(fleet.whole.centre), own.mean) > margin),
+        )
+
+    def bounds(self, ends: Floats) -> Bounds:
+        """`ends` are the least and the greatest own sample."""
+        own, fleet = self.own, self.fleet
+        limits, estimates = limits_near(fleet.whole.centre), fleet.estimates
+        unbroken = np.stack((estimates.below, estimates.above)) < MAX_BEYOND
+        mean, variance = self._fleet_moments()
+        theirs = presses(limits, mean, variance + fleet_variance(fleet)) & (fleet.whole.weight > 0)
+        mine = presses(limits, own.mean, own.variance)
+        ends = np.where(own.samples > 0, ends, limits.mean(axis=0))
+        return piled_up(limits, ends, own.samples, mine & unbroken, theirs & unbroken)
+
+    def _fleet_moments(self) -> tuple[Floats, Floats]:
+        estimates = self.fleet.estimates
+        variance = np.maximum(estimates.square - estimates.shift**2, 0)
+        return self.fleet.whole.centre + estimates.shift, variance
+
+    def of_fleet(self, level: float) -> tuple[Floats, Floats, Floats]:
+        """The mean of all true means, half of its interval, and their deviation."""
+        census, whole = self.fleet.census, self.fleet.whole
+        witnesses = self.view.witnesses * per(census.weight, np.minimum(whole.weight, 1))
+        witnesses *= whole.weight > 0
+        mean, variance = self._fleet_moments()
+        others = np.maximum(witnesses - 1, 1)
+        error = np.sqrt((variance + usual_noise(self.fleet)) / others)
+        figures = mean, student_quantile(level, others) * error, np.sqrt(variance)
+        mean, half_width, spread = np.where(witnesses < MIN_PRIOR_WITNESSES, np.nan, figures)
+        return mean, half_width, spread
+
+    def held_out(self, ends: Floats, judge: Callable[[Own], "Outcome"]) -> Floats:
+        """The squared error saved, and that of going alone, with each sample left out in turn.
+
+        The samples are gone, so the two ends and the mean stand for them, in shares that give
+        their variance. That is exact for two samples, for 0s and 1s, and for one outlier.
+        """
+        own, noise = self.own, self.noise
+        others = np.maximum(own.samples - 1, 1)
+        gaps = np.where(own.samples > 1, ends - own.mean, 0)
+        shares = per(own.variance * others / (others + 1), np.abs(gaps) * (gaps[1] - gaps[0]))
+        shares *= (gaps[0] < 0) & (gaps[1] > 0)
+        # The fleet's centre, refund and spread have all heard of the sample that is left out.
+        room = per(self.decision.room, self.fleet.estimates.room)
+        echo = self.view.echo * (1 + room + noise.likely / noise.usual)
+        news = noise.inflation * np.maximum(1 - echo, 0)
+        saved = (added(shares) - 1) * self.decision.move**2
+        for gap, share in zip(gaps, shares, strict=True):
+            surprise = gap * (others + 1) / others
+            variance = own.variance
+            if not own.sigma_known:
+                variance = (variance * others - gap * surprise) / np.maximum(others - 1, 1)
+                variance *= variance > 1e-9 * own.variance
+            rest = own._replace(samples=others, mean=own.mean - gap / others, variance=variance)
+            move = judge(rest).decision.move
+            saved += share * move * (2 * surprise * news - move)
+        return np.stack((saved, own.variance * noise.inflation / others)) * (own.samples > 1)
 
     def own_share(self) -> Floats:
         return np.where(self.own.samples > 0, 1 - self.decision.pull, 0)

@@ -8,7 +8,7 @@ from colme.estimate.algebra import added, per
 from colme.estimate.family import PACE
 from colme.estimate.mix.noise import Noise
 from colme.estimate.mix.prior import Place, bell
-from colme.estimate.mix.topics import MAX_EVIDENCE, MAX_TALLY, Fleet, Tally
+from colme.estimate.mix.topics import MAX_EVIDENCE, MAX_LOG_COUNT, MAX_TALLY, Fleet, Tally
 from colme.estimate.mix.view import View, cautious_variance
 from colme.protocol.arrays import Bools, Floats
 
@@ -27,6 +27,8 @@ MAX_CAUTION = 4.5
 SLACK = 1.3
 # Agents count in the tally by their squared error, but none by more than this.
 MAX_STAKE = 10.0
+# In standard errors of the loudest agents.
+MAX_SURPLUS = 2.0
 # By Chebyshev's bound, no population has over 1% of its members this many deviations out.
 UNUSUAL_DEVIATIONS = 10.0
 
@@ -54,6 +56,9 @@ class Decision(NamedTuple):
     unusual: Bools
     tally: tuple[Floats, Floats, Floats]
     """The agent's own evidence, benefit and cost, for the tally."""
+    surplus: Floats
+    room: Floats
+    """The agent's own terms of `Estimates`."""
 
 
 def read(fleet: Fleet, noise: Noise, place: Place, view: View) -> Reading:
@@ -101,6 +106,9 @@ def decide(
     distance = (place.whole_residual - view.usual_offset) ** 2 / (view.usual_variance + own)
     unusual = informed & (distance > UNUSUAL_DEVIATIONS**2)
     reach = MAX_MOVE * np.sqrt(noise.witnessed) * (informed & ~unusual)
+    # An agent gives up no more than its neighbours will believe, or the fleet would lose it.
+    most = most_surplus(fleet)
+    reach = np.minimum(reach, np.where(most > 0, per(most, noise.relative_count), np.inf))
     capped = np.clip(reading.move, -reach, reach)
 
     # By Stein's lemma, a move's benefit is how steeply it falls as the own mean rises.
@@ -116,7 +124,27 @@ def decide(
     move = share * capped
     variance = share * (reading.variance + (reading.move - move) ** 2) + (1 - share) * own
     made = np.where(capped == reading.move, 1, per(reach, np.abs(reading.move)))
-    return Decision(move, variance, np.clip(reading.pull, 0, 1) * share * made, unusual, tally)
+    pull = np.clip(reading.pull, 0, 1) * share * made
+
+    # With skew, high means look noisy, and are pulled down further than low ones are pulled up.
+    # All move back, the more the less sure they are, until the estimates add up to the data.
+    room = np.sqrt(np.sqrt(variance) * np.sqrt(noise.usual) * pull) * (noise.relative_count > 0)
+    refund = room * refund_share(fleet)
+    move = np.clip(move + refund, -reach, reach)
+    surplus, room = -noise.relative_count * move, noise.relative_count * room
+    return Decision(move, variance + refund**2, pull, unusual, tally, surplus, room)
+
+
+def most_surplus(fleet: Fleet) -> Floats:
+    """For the loudest agents, with as many samples as the better supplied ones have."""
+    whole = fleet.whole
+    variance = np.maximum(fleet.correlation.ratio, 1) * np.exp(-whole.log_count)
+    most: Floats = MAX_SURPLUS * fleet.tail.loudest() * np.sqrt(variance)
+    return most * np.exp(np.sqrt(np.minimum(whole.log_count_variance, MAX_LOG_COUNT)))
+
+
+def refund_share(fleet: Fleet) -> Floats:
+    return np.clip(per(fleet.estimates.surplus, fleet.estimates.room), -MAX_MOVE, MAX_MOVE)
 
 
 def _justified(tally: Tally, leak: Floats) -> Floats:

@@ -2,7 +2,17 @@
 
 from typing import Annotated, NamedTuple
 
-from colme.estimate.gossip.topics import Census, Centre, Length, Number, Share, Topics, Variance
+from colme.estimate.gossip.tail import Tail
+from colme.estimate.gossip.topics import (
+    MAX_UNITS,
+    Census,
+    Centre,
+    Length,
+    Number,
+    Share,
+    Topics,
+    Variance,
+)
 from colme.protocol.arrays import Floats
 
 PARTS = 8
@@ -27,6 +37,22 @@ class Tally(NamedTuple):
     """Stein's estimate of how far the move goes along the own mean's error."""
     cost: Annotated[Floats, Number(0, MAX_TALLY)]
     """The squared move."""
+
+
+class Estimates(NamedTuple):
+    """Over the agents of the census."""
+
+    surplus: Length
+    """What the moves take from the own means, times the count over the usual one."""
+    room: Annotated[Floats, Number(0, MAX_UNITS, power=1)]
+    """The errors by which that is handed back, in the same way."""
+    shift: Length
+    """From the whole's centre to the estimate."""
+    square: Annotated[Floats, Number(0, MAX_UNITS**2, power=2)]
+    """What to expect of the true mean's squared distance from that centre."""
+    below: Share
+    above: Share
+    """The shares of own means that lie beyond the two limits."""
 
 
 class Spread(NamedTuple):
@@ -73,7 +99,9 @@ class Parts(NamedTuple):
 class Fleet(NamedTuple):
     census: Census
     tally: Tally
+    estimates: Estimates
     spread: Spread
+    tail: Tail
     halves: Halves
     correlation: Correlation
     whole: Whole

@@ -67,10 +67,10 @@ def tiles(result: Result) -> Markup:
     gain = run_gain(result)
     if gain.saved and gain.low is not None and gain.high is not None:
         if gain.is_helping:
-            interval = f"{gain.low:.0%} to {gain.high:.0%}, over all rounds"
+            interval = f"{gain.low:.0%} to {gain.high:.0%}"
             shown.append(("Saved by pooling", f"{gain.saved:.0%}", interval))
         else:
-            shown.append(("Error over all rounds", f"{times(gain.saved)}×", "that of going alone"))
+            shown.append(("Squared error", f"{times(gain.saved)}×", "that of going alone"))
     if has_graph(result):
         first, live = (result.links[column].sum() for column in ("initial", "live"))
         shown.append(("Live links", _whole(live), f"{first:,} at the start"))

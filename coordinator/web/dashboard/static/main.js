@@ -51,7 +51,7 @@ function showFigures({ status, wall_seconds, sent_bytes }) {
     low > 0
       ? ["Saved by pooling", saved, share, `${share(low)} to ${share(high)}`]
       : [
-          "Error over all rounds",
+          "Squared error",
           low === null ? null : 1 - saved,
           (value) => `${number(value, 3)}×`,
           "that of going alone",
