@@ -129,7 +129,7 @@ class Repeats:
 
 
 def _marks(taken: Taken) -> Floats:
-    """One number for a reading's coordinates and weights, in which no two of them trade off."""
+    """One number for a reading's coordinates and weight, in which no two of them trade off."""
     numbers = np.column_stack((taken.values, np.nan_to_num(taken.weights)))
     marks: Floats = (numbers * np.sqrt(1 + np.pi * np.arange(numbers.shape[1]))).sum(axis=1)
     return marks

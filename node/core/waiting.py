@@ -12,6 +12,7 @@ from colme.protocol.incoming import Incoming
 
 # Samples of changing widths cannot share arrays, and each part costs as much as this many numbers.
 PART_NUMBERS = 16
+LARGEST_JOINED = 1024
 FEATURES_A_NUMBER = 8
 SPARE = -1
 """The `list_sizes` of samples that also wait in another width, and so are no loss."""
@@ -26,10 +27,10 @@ class Taken(NamedTuple):
     times: Floats
     """Its own, or else that of its arrival."""
     weights: Floats
-    """Shape (n, 3): trials, exposure and error, or NaN."""
+    """Shape (n,): its trials, exposure or error, or NaN."""
     features: Array
     """A mapping by name, or None."""
-    list_sizes: Ints
+    list_sizes: Array
     """The length of the bare list that it came in, which a run of vectors takes for one; or 0."""
 
     @classmethod
@@ -38,14 +39,16 @@ class Taken(NamedTuple):
         assert times is not None
         if records.times is not None:
             times = np.where(np.isnan(records.times), times, records.times)
-        weights, features = np.full((size, 3), np.nan), np.full(size, None)
-        for place, column in enumerate((records.trials, records.exposure, records.error)):
+        weights, features = np.full(size, np.nan), np.full(size, None)
+        for column in (records.trials, records.exposure, records.error):
             if column is not None:
-                weights[:, place] = column
+                weights = np.where(np.isnan(weights), column, weights)
         if records.features is not None:
             features[:] = records.features
         list_size = size if records.is_flat_list and size > 1 else 0
-        return cls(series, records.values, times, weights, features, np.full(size, list_size))
+        return cls(
+            series, records.values, times, weights, features, np.full(size, list_size, np.int32)
+        )
 
     @property
     def width(self) -> int:
@@ -116,7 +119,7 @@ class WaitingRoom:
         self.numbers += taken.numbers + PART_NUMBERS
         # Joining parts of like size keeps them few, and copies each sample only a few times.
         while parts and parts[-1].width == taken.width:
-            if len(parts[-1].series) > 2 * len(taken.series):
+            if len(parts[-1].series) > min(2 * len(taken.series), LARGEST_JOINED):
                 break
             taken = Taken._make(map(np.concatenate, zip(parts.pop(), taken, strict=True)))
             self.numbers -= PART_NUMBERS

@@ -36,7 +36,7 @@ class Feeder:
     @property
     def chunk_bytes(self) -> int:
         """Little enough to take between two rounds. Rows of many agents cost far more each."""
-        return (32 if self._intake.hosted == 1 else 2) * limits.KIB
+        return (8 if self._intake.hosted == 1 else 2) * limits.KIB
 
     def feed(self, origin: str, lines: Iterable[Line]) -> None:
         """Lines of a file or a pipe, each of which is a message."""
