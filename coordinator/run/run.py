@@ -9,10 +9,18 @@ import secrets
 from collections.abc import Iterable
 
 from colme.coordinator.experiment.job import Job
-from colme.coordinator.run.admissions import Admissions, revoked
 from colme.coordinator.run.changes import apply_changes
-from colme.coordinator.run.checks import check_abilities, check_identity, check_report
-from colme.coordinator.run.claims import HIGHEST_HELD, clipped_by, furthest_credible, keep_to_own
+from colme.coordinator.run.checks import (
+    HIGHEST_HELD,
+    Admissions,
+    check_abilities,
+    check_identity,
+    check_report,
+    clipped_by,
+    furthest_credible,
+    keep_to_own,
+    revoked,
+)
 from colme.coordinator.run.member import Member
 from colme.coordinator.run.mode import mode_of
 from colme.coordinator.run.roster import Roster

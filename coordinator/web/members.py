@@ -12,7 +12,7 @@ from aiohttp import web
 from pydantic import BaseModel, Field, ValidationError
 
 from colme.coordinator.documented import Documented
-from colme.coordinator.run.admissions import UNKNOWN
+from colme.coordinator.run.checks import UNKNOWN
 from colme.coordinator.run.run import Run
 from colme.coordinator.web.answers import answer_with
 from colme.net.greeting import Doorkeeper
