@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from colme.cli.help import subcommand
+from colme.cli.options import subcommand
 from colme.deploy.credentials import DEFAULT_DAYS, MAX_DAYS, Credentials, issue_with_members
 
 

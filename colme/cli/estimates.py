@@ -10,8 +10,8 @@ from typing import Any
 import click
 import numpy as np
 
-from colme.cli.help import subcommand
 from colme.cli.operate import ask_about_run, folder_of, from_run_or_folder
+from colme.cli.options import subcommand
 from colme.cli.terminal import say, say_table
 from colme.coordinator.explain.sentences import digits_for
 from colme.coordinator.store.database import reading_results

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from colme.cli.help import subcommand
 from colme.cli.operate import ask_about_run, folder_of, from_run_or_folder
+from colme.cli.options import subcommand
 from colme.cli.terminal import say, say_table
 from colme.coordinator.explain.agent import explain_results
 from colme.coordinator.explain.explanation import Explanation, Reading

@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from colme.cli.help import subcommand
 from colme.cli.operate import ask, client_flags
+from colme.cli.options import subcommand
 from colme.cli.terminal import say
 from colme.coordinator.web.members import Invited, Revoked
 

@@ -9,8 +9,7 @@ from typing import Any
 import click
 import uvloop
 
-from colme.cli.help import subcommand
-from colme.cli.options import flags_of, load, start_logging
+from colme.cli.options import flags_of, load, start_logging, subcommand
 from colme.node.runtime import Node
 from colme.protocol.errors import InputError
 from colme.settings.process import LogOptions, NodeOptions, SecurityOptions, StreamOptions

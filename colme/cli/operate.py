@@ -9,8 +9,7 @@ import click
 from click.core import ParameterSource
 from pydantic import BaseModel, ValidationError
 
-from colme.cli.help import subcommand
-from colme.cli.options import F, flags_of, load
+from colme.cli.options import F, flags_of, load, subcommand
 from colme.cli.terminal import say, say_table
 from colme.coordinator.run.standing import Status
 from colme.net.asking import request

@@ -7,8 +7,7 @@ from typing import Any
 
 import click
 
-from colme.cli.help import subcommand
-from colme.cli.options import experiment_argument, flags_of, load
+from colme.cli.options import experiment_argument, flags_of, load, subcommand
 from colme.planning.formulas import TREE_SHARE
 from colme.planning.plan import Milestone, Plan, make_plan
 from colme.protocol import limits

@@ -9,8 +9,7 @@ from typing import Any
 
 import click
 
-from colme.cli.help import subcommand
-from colme.cli.options import flags_of, load, start_logging
+from colme.cli.options import flags_of, load, start_logging, subcommand
 from colme.data.cells import fitting_marks, text_of
 from colme.estimate.registry import load_plugins
 from colme.prediction import predict_table

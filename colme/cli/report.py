@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from colme.cli.help import subcommand
-from colme.cli.options import start_logging
+from colme.cli.options import start_logging, subcommand
 from colme.cli.terminal import say
 from colme.protocol.errors import InputError
 from colme.results.comparison import gather

@@ -7,8 +7,14 @@ from typing import Any
 import click
 import uvloop
 
-from colme.cli.help import subcommand
-from colme.cli.options import experiment_argument, flags_of, load, shared_security, start_logging
+from colme.cli.options import (
+    experiment_argument,
+    flags_of,
+    load,
+    shared_security,
+    start_logging,
+    subcommand,
+)
 from colme.cli.progress import conclude, progress
 from colme.deploy import simulate as simulation
 from colme.deploy.launch import launch

@@ -8,8 +8,7 @@ from typing import Any
 
 import click
 
-from colme.cli.help import subcommand
-from colme.cli.options import experiment_argument, flags_of, start_logging
+from colme.cli.options import experiment_argument, flags_of, start_logging, subcommand
 from colme.cli.progress import DEGRADED, progress
 from colme.cli.report import draw, plot_names
 from colme.protocol.errors import ColmeError

@@ -1,11 +1,11 @@
 """The coordinator's HTTP API, which openapi.py describes."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from time import monotonic, time
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from colme.coordinator.run import operating
 from colme.coordinator.run.run import Run
@@ -40,31 +40,31 @@ def add_routes(server: Server, run: Run) -> None:
 
         return handle
 
-    async def estimates(request: web.Request) -> web.Response:
-        try:
-            query = Query.model_validate(dict(request.query))
-        except ValidationError as error:
-            problem = error.errors()[0]
-            raise InputError(f"?{problem['loc'][0]}: {problem['msg'].lower()}") from None
-        return answer_with(await views.series(query))
+    async def home(request: web.Request) -> web.Response:
+        return page()
 
     async def openapi(request: web.Request) -> web.Response:
         return web.json_response(description())
 
-    server.app.add_routes(
-        [
-            web.get("/api/status", status),
-            web.post("/api/stop", stop),
-            web.post("/api/evict", changing(operating.evict)),
-            web.post("/api/reset", changing(operating.reset)),
-            web.post("/api/forget", changing(operating.forget)),
-            web.get("/api/estimates", estimates),
-            web.get("/openapi.json", openapi),
-        ]
-    )
-    server.watchable |= {"/api/status", "/api/estimates", "/openapi.json"}
+    reading = {
+        "/": home,
+        "/openapi.json": openapi,
+        "/api/status": status,
+        "/api/estimates": _showing(lambda request: views.series(_query(request))),
+        "/api/overview": _showing(lambda _: views.overview()),
+        "/api/graph": _showing(lambda _: views.graph()),
+        "/api/agents": _showing(lambda request: views.search(request.query.get("like", ""))),
+        "/api/explain": _showing(lambda request: views.explain(_agent(request))),
+        "/api/ending": _showing(lambda _: views.ending()),
+    }
+    server.app.add_routes(web.get(path, handler) for path, handler in reading.items())
+    server.watchable |= set(reading)
+    server.app.router.add_post("/api/stop", stop)
+    for change in (operating.evict, operating.reset, operating.forget):
+        server.app.router.add_post(f"/api/{change.__name__}", changing(change))
+    server.login_page = lambda request: page(401) if request.path == "/" else None
+    server.app.on_shutdown.append(lambda app: views.close())
     _add_metrics(server, run, views)
-    _add_dashboard(server, views)
 
 
 def _add_metrics(server: Server, run: Run, views: Views) -> None:
@@ -77,40 +77,20 @@ def _add_metrics(server: Server, run: Run, views: Views) -> None:
     serve_metrics(server, lambda: [*figures_of(status_of(run, monotonic())), *of_series], prepare)
 
 
-def _add_dashboard(server: Server, views: Views) -> None:
-    async def home(request: web.Request) -> web.Response:
-        return page()
+def _showing(view: Callable[[web.Request], Awaitable[BaseModel | None]]) -> Handler:
+    async def handle(request: web.Request) -> web.Response:
+        found = await view(request)
+        return web.Response(status=204) if found is None else answer_with(found)
 
-    async def overview(request: web.Request) -> web.Response:
-        return answer_with(await views.overview())
+    return handle
 
-    async def graph(request: web.Request) -> web.Response:
-        return answer_with(await views.graph())
 
-    async def agents(request: web.Request) -> web.Response:
-        return answer_with(await views.search(request.query.get("like", "")))
-
-    async def explain(request: web.Request) -> web.Response:
-        return answer_with(await views.explain(_agent(request)))
-
-    async def ending(request: web.Request) -> web.Response:
-        last_word = await views.ending()
-        return answer_with(last_word) if last_word else web.Response(status=204)
-
-    server.login_page = lambda request: page(401) if request.path == "/" else None
-    server.watchable |= {"/", "/api/overview", "/api/graph", "/api/agents", "/api/explain"}
-    server.watchable |= {"/api/ending"}
-    server.app.on_shutdown.append(lambda app: views.close())
-    server.app.add_routes(
-        [
-            web.get("/", home),
-            web.get("/api/overview", overview),
-            web.get("/api/graph", graph),
-            web.get("/api/agents", agents),
-            web.get("/api/explain", explain),
-            web.get("/api/ending", ending),
-        ]
-    )
+def _query(request: web.Request) -> Query:
+    try:
+        return Query.model_validate(dict(request.query))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise InputError(f"?{problem['loc'][0]}: {problem['msg'].lower()}") from None
 
 
 def _agent(request: web.Request) -> str:

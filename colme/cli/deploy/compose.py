@@ -6,8 +6,14 @@ from typing import Any
 
 import click
 
-from colme.cli.help import subcommand
-from colme.cli.options import experiment_argument, flags_of, load, shared_security, start_logging
+from colme.cli.options import (
+    experiment_argument,
+    flags_of,
+    load,
+    shared_security,
+    start_logging,
+    subcommand,
+)
 from colme.deploy.compose import COMPOSE_FILE, ComposeOptions, place_agents, write_project
 from colme.deploy.prepare import prepare
 from colme.settings import Experiment

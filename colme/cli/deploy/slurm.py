@@ -8,8 +8,7 @@ import click
 import uvloop
 
 from colme.cli.deploy.remote import credentials_from, security_flags
-from colme.cli.help import subcommand
-from colme.cli.options import experiment_argument, flags_of, load, start_logging
+from colme.cli.options import experiment_argument, flags_of, load, start_logging, subcommand
 from colme.cli.progress import conclude, progress
 from colme.coordinator.folder import LOG_FILE
 from colme.deploy.credentials import as_flags

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from colme.cli.help import subcommand
+from colme.cli.options import subcommand
 from colme.protocol.errors import InputError
 
 UNITS = ("colme-coordinator.service", "colme-node@.service")
