@@ -92,22 +92,29 @@ def simulate(experiment: Path | None, **flags: Any) -> None:
     metavar="HOST:PORT",
     help=f"Where to listen. Default: 127.0.0.1:{DEFAULT_PORT}.",
 )
+@click.option(
+    "--unset",
+    multiple=True,
+    envvar="COLME_UNSET",
+    metavar="NAME",
+    help="Return a setting of the live run in --out to its default, such as valid; may repeat.",
+)
 @flags_of(Experiment, SecurityOptions, LogOptions, variables=True, without={"nodes"})
-def coordinator(experiment: Path | None, listen: str, **flags: Any) -> None:
+def coordinator(experiment: Path | None, listen: str, unset: tuple[str, ...], **flags: Any) -> None:
     """Assign neighbours to nodes that you start, and collect results.
 
     \b
       colme coordinator --agents 8 --out results/first
       colme coordinator --live --agents 50
 
-    Started again with the same command, it carries on with an unfinished run. Each flag is also a
-    variable, such as COLME_AGENTS.
+    Started again with the same command, it carries on with an unfinished run. A live run in --out
+    keeps the settings that you leave out. Each flag is also a variable, such as COLME_AGENTS.
     """
     logs = start_logging(flags)
     address = Address.parse(listen, "--listen", DEFAULT_PORT)
     security = shared_security(flags)
     security.check_listening(address)
-    job = prepare_to_resume(load(Experiment, flags, experiment))
+    job = prepare_to_resume(load(Experiment, flags, experiment), unset)
     if job.settings.nodes:
         log.warning("nodes has no effect here: the coordinator starts none")
     prepare_process()

@@ -15,7 +15,7 @@ from colme.cli.options import (
     subcommand,
 )
 from colme.deploy.compose import COMPOSE_FILE, ComposeOptions, place_agents, write_project
-from colme.deploy.prepare import prepare
+from colme.deploy.prepare import prepare_to_deploy
 from colme.settings import Experiment
 from colme.settings.process import SecurityOptions
 
@@ -46,7 +46,7 @@ def command(experiment: Path | None, **flags: Any) -> None:
     """
     start_logging(flags)
     options, asked = load(ComposeOptions, flags), load(Experiment, flags, experiment)
-    settings = prepare(asked).settings
+    settings = prepare_to_deploy(asked).settings
     placement = place_agents(settings)
     folder = asked.out or DEFAULT_FOLDER
     write_project(folder, asked, placement, options, shared_security(flags))

@@ -12,7 +12,7 @@ from colme.cli.options import experiment_argument, flags_of, load, start_logging
 from colme.cli.progress import conclude, progress
 from colme.coordinator.folder import LOG_FILE
 from colme.deploy.credentials import as_flags
-from colme.deploy.prepare import prepare
+from colme.deploy.prepare import prepare_to_deploy
 from colme.deploy.remote.fleet import check_job
 from colme.deploy.remote.shares import nodes_per_host
 from colme.deploy.slurm.allocation import run_in_allocation
@@ -52,7 +52,7 @@ def command(experiment: Path | None, detach: bool, dry_run: bool, here: bool, **
         flag = min(request.model_fields_set)
         raise InputError(f"--{flag} asks for an allocation, and --here has one; drop either")
     asked = load(Experiment, flags, experiment)
-    job, credentials = prepare(asked), credentials_from(flags)
+    job, credentials = prepare_to_deploy(asked), credentials_from(flags)
     if here:
         prepare_process()
         with progress(logs) as watch:

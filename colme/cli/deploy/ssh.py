@@ -9,7 +9,7 @@ import uvloop
 from colme.cli.deploy.remote import credentials_from, security_flags
 from colme.cli.options import experiment_argument, flags_of, load, start_logging, subcommand
 from colme.cli.progress import conclude, progress
-from colme.deploy.prepare import prepare
+from colme.deploy.prepare import prepare_to_deploy
 from colme.deploy.ssh.hosts import read_hosts
 from colme.deploy.ssh.launcher import SshRun
 from colme.net.address import Address
@@ -63,7 +63,7 @@ def command(
         address = Address("::" if ":" in advertised.host else "0.0.0.0", advertised.port)
     else:
         address = Address()
-    listed, job = read_hosts(hosts), prepare(load(Experiment, flags, experiment))
+    listed, job = read_hosts(hosts), prepare_to_deploy(load(Experiment, flags, experiment))
     run = SshRun(job, listed, credentials_from(flags), address, advertised)
     prepare_process()
     if check:

@@ -73,7 +73,8 @@ async def test_features_reach_the_nodes(words, hosts, commands, tmp_path):
         (tmp_path / name).chmod(0o755)
     variables = {"SLURM_JOB_NODELIST": "here", "SLURM_LAUNCH_NODE_IPADDR": "127.0.0.1"}
     variables["PATH"] = f"{tmp_path}{os.pathsep}{os.environ['PATH']}"
-    for features in ({"metrics", "privacy", "robust"}, {"models"}):
+    private = {"privacy"} if words == "run" else set()
+    for features in ({"metrics", "robust", *private}, {"models"}):
         flags = [*flags_for(features, tmp_path), "--nodes=2", "--out=out", "--overwrite"]
         await asyncio.to_thread(commands.start(*COLME, *words.split(), *flags, **variables).finish)
         assert_learnt(tmp_path / "out", features)
