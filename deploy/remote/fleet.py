@@ -3,13 +3,14 @@
 import asyncio
 import base64
 import contextlib
+import heapq
 import itertools
 import logging
 import re
 import shlex
 import socket
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,14 +20,14 @@ from colme.coordinator.folder import claim_folder
 from colme.coordinator.service import Coordinator
 from colme.deploy.credentials import CLOCK_SLACK, Credentials, as_flags
 from colme.deploy.launch import Exit, fresh_log_folder, keep_running, launch
-from colme.deploy.prepare import share_out
+from colme.deploy.prepare import ONE_PROCESS_EACH_UP_TO, local_node_count, share_out
 from colme.deploy.remote.host import LOST_STATUS, Host, find_addresses, on_each
-from colme.deploy.remote.shares import nodes_per_host
 from colme.deploy.watching import Watch
 from colme.net.address import Address
 from colme.net.security import Security
 from colme.protocol.errors import ColmeError, InputError
 from colme.results.result import Result
+from colme.settings import Settings
 from colme.system.running import on_signals, race
 
 log = logging.getLogger(__name__)
@@ -230,3 +231,33 @@ def _addresses(plan: HostPlan, place: int) -> dict[str, Address]:
         return {"listen": advertised}
     wildcard = "::" if ":" in advertised.host else "0.0.0.0"
     return {"listen": advertised._replace(host=wildcard), "advertise": advertised}
+
+
+def nodes_per_host(
+    settings: Settings, fixed: Sequence[int | None], cores: Sequence[int]
+) -> list[int]:
+    """Hosts with no `fixed` number share the rest of the nodes: one each, then by their cores."""
+    counts = [count or 0 for count in fixed]
+    free = [place for place, count in enumerate(fixed) if count is None]
+    taken = sum(counts)
+    if settings.nodes is not None:
+        total = local_node_count(settings)
+        if taken > total or (taken < total and not free):
+            raise InputError(
+                f"--nodes is {total}, but the list of hosts asks for {taken}; drop either"
+            )
+    elif taken > settings.agents:
+        raise InputError(
+            f"the list of hosts asks for {taken} nodes, and there are only {settings.agents} "
+            "agents; lower its nodes, or raise --agents"
+        )
+    elif settings.agents <= ONE_PROCESS_EACH_UP_TO:
+        total = settings.agents
+    else:
+        total = min(settings.agents, taken + sum(cores[place] for place in free))
+    loads = [(0.0, place) for place in free]
+    for _ in range(total - taken if free else 0):
+        _, place = heapq.heappop(loads)
+        counts[place] += 1
+        heapq.heappush(loads, (counts[place] / cores[place], place))
+    return counts

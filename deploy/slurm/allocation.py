@@ -12,7 +12,7 @@ from colme.deploy.credentials import Credentials
 from colme.deploy.remote import supervisor
 from colme.deploy.remote.fleet import Fleet, HostPlan, check_job, unless_interrupted
 from colme.deploy.remote.host import Host, on_each
-from colme.deploy.slurm.commands import ask, require
+from colme.deploy.slurm.submission import ask, require
 from colme.deploy.watching import Watch
 from colme.net.address import Address
 from colme.protocol.errors import InputError

@@ -1,7 +1,10 @@
-"""Submitting a run's job, and following it from the login node."""
+"""Slurm's programs: submitting a run's job, and following it from the login node."""
 
 import contextlib
 import logging
+import os
+import shutil
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -9,13 +12,16 @@ from typing import NamedTuple
 
 from colme.coordinator.experiment.job import Job
 from colme.coordinator.folder import LOG_FILE, claim_folder
-from colme.deploy.slurm.commands import ask
 from colme.deploy.slurm.script import JOB_FOLDER, OUTPUT_FILE, SCRIPT_FILE, Request, sbatch_flags
 from colme.deploy.watching import WATCH_SECONDS, Interruption
 from colme.protocol.errors import ColmeError, InputError
 from colme.results.result import SUMMARY_FILE, Result
 from colme.system.locking import lock_folder
 from colme.system.running import on_signals
+
+ANSWER_SECONDS = 120
+# A user's own filters would hide our job, and these two would block sbatch or multiply the job.
+IGNORED_VARIABLES = ("SQUEUE_", "SCANCEL_", "SBATCH_WAIT=", "SBATCH_ARRAY_INX=")
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +32,33 @@ ENDED = {
     *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "FORGOTTEN"),
     *("NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"),
 }
+
+
+def require(program: str) -> str:
+    if (path := shutil.which(program)) is None:
+        raise InputError(f"{program} was not found; run this on a login node of a Slurm cluster")
+    return path
+
+
+def ask(program: str, *arguments: str) -> str:
+    """What the program printed. Its own session keeps Ctrl-C from cutting it short."""
+    kept = {k: v for k, v in os.environ.items() if not f"{k}=".startswith(IGNORED_VARIABLES)}
+    try:
+        done = subprocess.run(
+            [require(program), *arguments],
+            env=kept,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=ANSWER_SECONDS,
+            start_new_session=True,
+        )
+    except subprocess.TimeoutExpired:
+        raise ColmeError(f"{program} gave no answer within {ANSWER_SECONDS} seconds") from None
+    if done.returncode != 0:
+        raise ColmeError("; ".join(done.stderr.strip().splitlines()) or f"{program} failed")
+    return done.stdout.strip()
 
 
 class Standing(NamedTuple):

@@ -14,9 +14,8 @@ import asyncssh
 from colme.coordinator.experiment.job import Job
 from colme.deploy.credentials import Credentials
 from colme.deploy.remote import supervisor
-from colme.deploy.remote.fleet import Fleet, HostPlan, check_job, unless_interrupted
+from colme.deploy.remote.fleet import Fleet, HostPlan, check_job, nodes_per_host, unless_interrupted
 from colme.deploy.remote.host import Host, Platform, on_each
-from colme.deploy.remote.shares import nodes_per_host
 from colme.deploy.ssh import bundle
 from colme.deploy.ssh.connect import Connection, Connector
 from colme.deploy.ssh.hosts import HostList, Machine

@@ -1,7 +1,7 @@
 import pytest
 
 from colme.deploy.prepare import prepare
-from colme.deploy.remote.shares import nodes_per_host
+from colme.deploy.remote.fleet import nodes_per_host
 from colme.protocol.errors import InputError
 from colme.settings import Experiment
 

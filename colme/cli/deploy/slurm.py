@@ -13,12 +13,10 @@ from colme.cli.progress import conclude, progress
 from colme.coordinator.folder import LOG_FILE
 from colme.deploy.credentials import as_flags
 from colme.deploy.prepare import prepare_to_deploy
-from colme.deploy.remote.fleet import check_job
-from colme.deploy.remote.shares import nodes_per_host
+from colme.deploy.remote.fleet import check_job, nodes_per_host
 from colme.deploy.slurm.allocation import run_in_allocation
-from colme.deploy.slurm.commands import require
 from colme.deploy.slurm.script import Request, write_job
-from colme.deploy.slurm.submission import Submission, reserve_folder
+from colme.deploy.slurm.submission import Submission, require, reserve_folder
 from colme.protocol.errors import InputError
 from colme.settings import Experiment
 from colme.settings.process import LogOptions, SecurityOptions
