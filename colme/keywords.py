@@ -62,7 +62,10 @@ class Keywords(TypedDict, total=False):
     robust: bool
     level: float
     settle: int
-    valid: str | Sequence[float | None] | Sequence[Sequence[float | None]]
+    valid: str | Sequence[object] | Mapping[str, object]
+    kind: str | Sequence[str] | Mapping[str, str]
+    quantiles: float | Iterable[float]
+    half_life: str | float
     release: Literal["exact", "blurred"]
     privacy: float
     plugin: str | Sequence[str]

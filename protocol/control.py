@@ -189,6 +189,9 @@ class Assignment(Message):
     truth_after: bytes
     stream_lengths: bytes
     stream_values: bytes
+    stream_times: bytes = b""
+    stream_weights: bytes = b""
+    """These two are as in `Readings`, and empty where the run has no use for them."""
     network: Network
     gateway: bool = False
     metrics: list[str] = Field(default_factory=list)

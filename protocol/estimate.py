@@ -58,6 +58,11 @@ COLUMNS = {
     "unit_changed": Column(
         "flag", "Readings in another unit are left out; to take that unit, use colme reset."
     ),
+    "weights_differ": Column(
+        "flag",
+        "Readings are left out for their trials, exposure or error, or for the lack of them; send "
+        "a series one kind, and use colme reset to change it.",
+    ),
     "counter_like": Column(
         "flag", "It looks like a running total; to estimate its increases, give --kind counter."
     ),

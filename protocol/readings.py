@@ -18,7 +18,7 @@ class Readings(NamedTuple):
     times: Floats | None = None
     """Shape (n,): seconds since 1970."""
     weights: Floats | None = None
-    """Shape (n,): trials, an exposure or a standard error, as the run's family has it."""
+    """Shape (n, 3): trials, exposure and error as given. Weighing makes them one of shape (n,)."""
     features: Floats | None = None
     """Shape (n, F): a model's features, where a category is the place of its level."""
 

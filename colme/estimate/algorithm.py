@@ -60,6 +60,12 @@ class Setup:
     """Shape (K,): how many agents measure each one's metric. In a live run it is a guess."""
     metrics: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     """Shape (K,): a code for what each measures, which means nothing on another node."""
+    metric_names: Sequence[str] = ()
+    """One for each agent, or none at all."""
+    has_users_samples: bool = False
+    """Whether they are live or from a table."""
+    is_weighted: bool = False
+    """Whether a table's rows have trials, exposures or errors."""
     blurs: bool = False
     """Whether peers hear only blurred copies of the agents' statistics."""
     only_listens: bool = False

@@ -6,11 +6,13 @@ from the exact ones.
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from colme.estimate.algorithm import Algorithm, Inbox, Setup, Summary
 from colme.estimate.checked import checked_columns, columns_of, stepper_of
+from colme.estimate.families.beside import Families
 from colme.estimate.family import Gossiping
 from colme.estimate.models.base import Model
 from colme.estimate.release.base import Release
@@ -44,9 +46,16 @@ class Pipeline:
         self.algorithm = algorithm = kind(setup)
         self.model = algorithm if isinstance(algorithm, Model) else None
         own = algorithm.filters() if isinstance(algorithm, Gossiping | Model) else ()
+        self.families = families = Families(
+            setup, self._exact, self._all_released, for_prior=for_prior, is_private=bool(promise)
+        )
+        self.fields = [*algorithm.fields(), *families.fields()]
         if blurs and isinstance(algorithm, Gossiping):
-            self.release = Blurred(setup, algorithm.spread, own, lambda: self.samples.summary())
-        self.samples = Samples(settings, hosted, for_prior=for_prior, release=self.release, own=own)
+            spread = partial(families.spread, algorithm.spread)
+            self.release = Blurred(setup, spread, (*own, *families.releasing), self._exact)
+        self.samples: Samples = Samples(
+            settings, hosted, for_prior=for_prior, release=self.release, own=own, families=families
+        )
         self._step = stepper_of(algorithm)
         self._understudy = kind(setup) if self.release and not _can_read(kind) else None
         """An algorithm whose round is one piece must play it again on the exact samples."""
@@ -59,9 +68,16 @@ class Pipeline:
         self._columns: Callable[[], Columns] = dict
         self._has_stepped = False
 
-    def released(self) -> Summary:
+    def _exact(self) -> Summary:
+        return self.samples.summary()
+
+    def _all_released(self) -> Summary:
         """The one door out: all that peers learn of samples comes from this."""
         return self.release.summary() if self.release else self.samples.summary()
+
+    def released(self) -> Summary:
+        """Of the algorithm's own series."""
+        return self.families.plain(self._all_released())
 
     def take_drifted(self, round_number: int) -> Bools | None:
         """Make this round's releases. Returns whom peers will see start afresh, if anyone."""
@@ -79,13 +95,19 @@ class Pipeline:
     ) -> tuple[Mapping[str, Array], Summary]:
         """Returns the outbox, and what the coordinator learns of the samples."""
         estimate, outbox = self._step(round_number, released, inbox)
-        self.estimate = self._released_estimate = estimate
-        exact = released
+        self.estimate, families = estimate, self.families
+        exact = everyone = released
         if self.release:
-            exact = self.release.beside(self.samples.summary())
-            self._read_exactly(round_number, exact, inbox)
+            everyone = self.release.beside(self.samples.summary())
+            self._read_exactly(round_number, exact := families.plain(everyone), inbox)
         elif not self._has_stepped:
             self._columns = lambda: columns_of(self.algorithm)
+        if not self.release and families.apart() is not None:
+            everyone = self.samples.summary()
+        told = self.release.summary if self.release else lambda: everyone
+        outbox = {**outbox, **families.step(told, everyone, inbox, self.algorithm)}
+        self.estimate = families.exact.estimate(self.estimate)
+        self._released_estimate = families.told.estimate(estimate)
         if not self._has_stepped:
             self._has_stepped = True
             self._columns()  # A slip should not wait for the end of the run.
@@ -95,7 +117,7 @@ class Pipeline:
                 self._scores.forget(restarted)
             self._scores.note(exact.count, exact.mean, self.estimate)
             self._score_settled(round_number, exact)
-        return outbox, self.reported() if self._secret else exact
+        return outbox, self.reported() if self._secret else everyone
 
     @np.errstate(under="ignore")
     def _score_settled(self, round_number: int, exact: Summary) -> None:
@@ -120,9 +142,10 @@ class Pipeline:
 
     def columns(self) -> Columns:
         """The algorithm's extra columns as of the last round, and what has been set aside."""
+        columns = self.families.exact.columns(self._columns()) | self.families.flags()
         if (set_aside := self.samples.set_aside) is None:
-            return self._columns()
-        return self._columns() | {"set_aside": set_aside, "glitches": np.sign(set_aside)}
+            return columns
+        return columns | {"set_aside": set_aside, "glitches": np.sign(set_aside)}
 
     def reported(self) -> Summary:
         """What the coordinator learns of samples."""
@@ -135,7 +158,9 @@ class Pipeline:
     def reported_columns(self) -> Columns:
         if not self._secret:
             return self.columns()
-        return self._secret.shown(columns_of(self.algorithm)) if self._has_stepped else {}
+        if not self._has_stepped:
+            return {}
+        return self._secret.shown(self.families.told.columns(columns_of(self.algorithm)))
 
     def reported_models(self, *, final: bool) -> dict[str, Array]:
         return self.model.records(final=final, released=bool(self._secret)) if self.model else {}
@@ -144,7 +169,8 @@ class Pipeline:
         """Shape (2, K): the squared error that pooling saved, and that of going alone."""
         if self.model and not self._secret:
             return self.model.state["scores"].T
-        return self._scores.totals()
+        totals = self._scores.totals()
+        return totals if self._secret else self.families.scores(totals)
 
     def forget(self, rows: Bools) -> None:
         """Make these series as new."""
@@ -161,8 +187,9 @@ class Pipeline:
             "algorithm": self.algorithm.state,
             "exact": self._understudy.state if self._understudy else {},
             "released": {"estimate": self._released_estimate} if self.release else {},
-            "columns": self._columns(),
+            "columns": self.families.exact.columns(self._columns()),
             "scores": self._scores.save(),
+            **{side.name: side.state for side in self.families.sides},
         }
 
     def restore(self, saved: Saved, estimate: Floats) -> None:
@@ -178,6 +205,10 @@ class Pipeline:
         # Samples from before a promise are in no block, so nothing was released of them.
         self._released_estimate = saved.get("released", {}).get("estimate", self._released_estimate)
         self._columns = saved.get("columns", {}).copy
+        for side in self.families.sides:
+            _restore_state(side, saved.get(side.name, {}))
+        if (changed := self.families.looks.changed).any():
+            self.forget(changed)
 
 
 def _can_read(kind: type[Algorithm]) -> bool:

@@ -1,11 +1,12 @@
 """The way of a node's readings: one ordered list of stages, which ends in their statistic."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
 
 from colme.estimate.drift import DriftDetector
+from colme.estimate.families.beside import Families
 from colme.estimate.filters import Drift, Glitches, Valid
 from colme.estimate.release.base import Release
 from colme.estimate.screening.rule import ValidRange
@@ -24,6 +25,26 @@ NARROWEST_WAVE = 4
 LONGEST_IN_WAVES = 32
 
 
+class Around(Stage):
+    """Leads some series past the next stage."""
+
+    def __init__(self, chosen: Callable[[], Bools | None]) -> None:
+        super().__init__()
+        self._chosen = chosen
+
+    def add(self, readings: Readings) -> None:
+        if (chosen := self._chosen()) is None:
+            self.after.add(readings)
+            return
+        for stage, which in ((self.after.after, chosen), (self.after, ~chosen)):
+            if len((some := readings.take(which[readings.rows])).rows):
+                stage.add(some)
+
+    def add_series(self, readings: Readings) -> None:
+        is_chosen = (chosen := self._chosen()) is not None and chosen[readings.rows[0]]
+        (self.after.after if is_chosen else self.after).add_series(readings)
+
+
 class Samples:
     def __init__(
         self,
@@ -33,6 +54,7 @@ class Samples:
         for_prior: bool = False,
         release: Release | None = None,
         own: Sequence[Stage] = (),
+        families: Families | None = None,
     ) -> None:
         """`own` are the stages of the algorithm."""
         # A release that bounds readings itself must count them all, or the count would tell.
@@ -49,12 +71,19 @@ class Samples:
             # A live run may be started again without its --sigma.
             squares=settings.told_sigma is None or settings.live,
         )
+        self._families = families
+        around = families.apart if families and families.sides else None
         stages = (
+            *(families.converting if families else ()),
             Valid(self.valid) if self.valid else None,
+            *(families.ahead if families else ()),
+            Around(around) if around and self.screens else None,
             Glitches(settings, moments) if self.screens else None,
             release,
             *own,
+            Around(around) if around and watches else None,
             Drift(_detector(settings, hosted, for_prior), hosted) if watches else None,
+            *(families.keeping if families else ()),
             moments,
         )
         self._stages = [stage for stage in stages if stage]
@@ -72,7 +101,8 @@ class Samples:
         return self.moments.mean
 
     def summary(self) -> Summary:
-        return self.moments.summary()
+        summary = self.moments.summary()
+        return self._families.amend(summary) if self._families else summary
 
     @property
     def set_aside(self) -> Floats | None:

@@ -54,6 +54,10 @@ class Stage:
         """What these series kept is void: it was kept in error, or their level has changed."""
         self.after.restart(rows, drifted=drifted)
 
+    def fade(self, rows: Ints, share: Floats) -> None:
+        """Keep only this share of what each of these series remembers."""
+        self.after.fade(rows, share)
+
     def set_aside(self, readings: Readings, unfit: Bools) -> Readings:
         """Have these counted, and return the others."""
         if not unfit.any():

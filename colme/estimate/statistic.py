@@ -116,6 +116,13 @@ class Moments(Stage):
         self.mean[rows] += step / ((before + more) / more)
         self.squares[rows] += squares + step**2 * (before * more / (before + more))
 
+    def fade(self, rows: Ints, share: Floats) -> None:
+        shares, is_plain = np.ones(len(self.count)), self.weight is self.count
+        shares[rows] = share
+        self.count = self.count * shares
+        self.weight = self.count if is_plain else self.weight * shares
+        self.squares[rows] *= share[:, None]
+
     def count_aside(self, rows: Array, count: Array | float) -> None:
         np.add.at(self.refused, rows, count)
 

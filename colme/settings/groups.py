@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, model_validator
 
 from colme.protocol import limits
-from colme.protocol.ranges import Epsilon, Ranges
+from colme.protocol.ranges import Epsilon, kinds_by_metric, ranges_by_metric
 from colme.protocol.values import (
     Magnitude,
     Mean,
@@ -22,6 +22,7 @@ from colme.protocol.values import (
     listed,
 )
 from colme.settings.faults import Faults
+from colme.settings.models import period_of
 
 FAMILIES = ("ring", "grid", "complete", "small-world", "geometric", "scale-free")
 
@@ -187,6 +188,16 @@ class LaunchSettings(Options):
     """Skip report.html."""
 
 
+def _half_life(given: Any) -> Any:
+    """A number of samples, or a time as text."""
+    if isinstance(given, str) and given.strip()[-1:].isalpha():
+        period_of(given.strip())
+        return given.strip()
+    if given is not None and (isinstance(given, bool) or not 1 <= float(str(given)) < 1e15):
+        raise ValueError("must be a time such as 7d, or a number of samples from 1")
+    return given and float(given)
+
+
 class EstimateSettings(Options):
     """Which samples count, and what is said about an estimate."""
 
@@ -194,12 +205,33 @@ class EstimateSettings(Options):
     """The chance that pooled_low and pooled_high enclose an agent's mean."""
     settle: Annotated[Whole, Field(ge=0, le=limits.MAX_SETTLE)] | None = None
     """Further exchanges of mix-colme after the last round of --data. Default: 50."""
-    valid: Ranges | None = None
+    valid: Annotated[str | tuple[str, ...] | None, BeforeValidator(ranges_by_metric)] = None
     """LOW:HIGH, the range outside which samples are set aside. Either end may be left out, and
-    commas separate the ranges of a vector's coordinates."""
+    commas separate the ranges of a vector's coordinates. METRIC=LOW:HIGH may repeat."""
+    kind: Annotated[tuple[str, ...], BeforeValidator(kinds_by_metric)] = ()
+    """counter for a running total, whose increases are the readings; angle for degrees on a
+    circle; or plain. METRIC=KIND may repeat."""
+    quantiles: Annotated[
+        tuple[Annotated[Real, Field(ge=1e-6, le=1 - 1e-6)], ...],
+        Field(max_length=16),
+        BeforeValidator(listed),
+        AfterValidator(lambda shares: tuple(sorted({round(share, 12) for share in shares}))),
+    ] = ()
+    """Quantiles of each agent's next sample, such as 0.5,0.95 for the columns q0.5 and q0.95."""
+    half_life: Annotated[str | float | None, BeforeValidator(_half_life)] = None
+    """A time such as 7d, or a number of samples, after which a sample counts half."""
     release: Literal["exact", "blurred"] | None = None
     """What peers hear from mix-colme, the regressions and the other families. Default: blurred in
     live runs, and exact in experiments."""
     privacy: Epsilon | None = None
     """The epsilon of differential privacy for each sample, in all that leaves an agent. It needs
     --valid, to which samples are then clamped."""
+
+    @property
+    def common_range(self) -> str | None:
+        """--valid, if it is the same for all metrics."""
+        return self.valid if isinstance(self.valid, str) else None
+
+    @property
+    def ranges(self) -> tuple[str, ...]:
+        return (self.valid,) if isinstance(self.valid, str) else self.valid or ()

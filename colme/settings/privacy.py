@@ -1,12 +1,13 @@
 """The promise that --privacy makes, and the runs that cannot keep it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from colme.protocol import limits
 from colme.protocol.control import Promise
 from colme.protocol.ranges import parse_ranges
 from colme.protocol.traits import Traits
 from colme.settings import Settings
+from colme.settings.groups import EstimateSettings
 from colme.settings.models import ModelSettings
 
 REREADING = (
@@ -37,6 +38,18 @@ def privacy_conflicts(
         yield "--test joint assumes sub-Gaussian noise, unlike that of --privacy; use --test paper"
 
 
+def family_conflicts(asked: EstimateSettings, weights: Iterable[str] = ()) -> Iterator[str]:
+    named = {
+        **{f"--{kind}-column": True for kind in weights},
+        "--kind": any(not entry.endswith("plain") for entry in asked.kind),
+        "--quantiles": bool(asked.quantiles),
+        "--half-life": bool(asked.half_life),
+        "--valid METRIC=LOW:HIGH": isinstance(asked.valid, tuple),
+    }
+    for flag in filter(named.get, named):
+        yield f"--privacy covers plain means in one range, so it cannot go with {flag}; drop one"
+
+
 def strictest(older: Promise | None, newer: Promise | None) -> Promise | None:
     """The least ε. The range stays, since sums that are not yet released were clamped to it."""
     if not (older and newer):
@@ -47,7 +60,7 @@ def strictest(older: Promise | None, newer: Promise | None) -> Promise | None:
 def promise_in(settings: Settings, held: Promise | None) -> Promise | None:
     """That of a node which brings `held` to this run."""
     epsilon = settings.estimates.privacy or (held and held.epsilon)
-    valid = settings.estimates.valid
+    valid = settings.estimates.common_range
     return strictest(held, Promise(epsilon=epsilon, valid=valid)) if epsilon else None
 
 
@@ -63,6 +76,7 @@ def promise_conflicts(held: Promise | None, settings: Settings, traits: Traits) 
     yield from privacy_conflicts(
         settings.learning, settings.links.test, settings.method.algorithm, traits
     )
+    yield from family_conflicts(settings.estimates)
     yield from range_conflicts(promise.valid)
     if (ranges := len(parse_ranges(promise.valid or ":"))) not in (1, settings.dimensions):
         yield (

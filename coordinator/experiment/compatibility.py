@@ -4,15 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from colme.data.cells import did_you_mean
+from colme.data.measures import WEIGHTS
 from colme.data.streams import Streams
 from colme.estimate.models.design import INTERCEPT, OTHER, Design
 from colme.protocol import limits
 from colme.protocol.errors import InputError
+from colme.protocol.ranges import by_metric, parse_ranges
 from colme.protocol.traits import Traits
 from colme.protocol.values import flag_for
 from colme.settings import Experiment, Settings
 from colme.settings.models import REGRESSIONS
-from colme.settings.privacy import privacy_conflicts, range_conflicts
+from colme.settings.privacy import family_conflicts, privacy_conflicts, range_conflicts
 from colme.settings.table import TableSettings
 
 SYNTHETIC = ("means", "shares", "spread", "mean_distribution", "noise", "noise_df", "change_round")
@@ -31,11 +34,15 @@ def refuse_conflicts(experiment: Experiment, algorithm: str, traits: Traits, rep
 def _conflicts(e: Experiment, algorithm: str, traits: Traits, replay: bool) -> Iterator[str]:
     if e.privacy:
         yield from privacy_conflicts(e, e.test, algorithm, traits)
-        yield from range_conflicts(e.valid)
+        yield from family_conflicts(e, e.weight_columns)
+        yield from range_conflicts(e.common_range)
+    yield from _family_conflicts(e, algorithm, traits, replay)
     yield from model_conflicts(e, algorithm, traits, replay)
     if e.live:
         for name in ("data", "graph", "rounds", "resample", "oracle", *SYNTHETIC, *TABLE):
-            if given(e, name):
+            if given(e, name) and (kind := name.removesuffix("_column")) in WEIGHTS:
+                yield f'in a live run each record brings its own "{kind}"; drop {flag_for(name)}'
+            elif given(e, name):
                 yield f"{flag_for(name)} belongs to experiments; drop it, or drop --live"
         if traits.topology == "everyone":
             yield f"{algorithm} needs a fixed ring of agents; with --live, use mix-colme or b-colme"
@@ -68,6 +75,45 @@ def _conflicts(e: Experiment, algorithm: str, traits: Traits, replay: bool) -> I
         yield "--oracle allows only right links, and --rewire tries any; choose one"
     if e.test == "joint" and e.width == "fourth-moment":
         yield "--test joint assumes sub-Gaussian noise; use --test paper with that --width"
+
+
+def _family_conflicts(e: Experiment, algorithm: str, traits: Traits, replay: bool) -> Iterator[str]:
+    weighted = [f"--{kind}-column" for kind in e.weight_columns]
+    angles = ["--kind angle"] * ("angle" in by_metric(e.kind).values())
+    beside = [*weighted, *angles, *["--quantiles"] * bool(e.quantiles)]
+    fading = ["--half-life"] * bool(e.half_life and algorithm not in REGRESSIONS.values())
+    for flag in () if traits.pools_by_prior else (*beside, *fading):
+        if e.has_model:
+            yield f"the model {e.model or 'linear'} cannot work with {flag}; drop one of them"
+        yield f"{algorithm} cannot work with {flag}; use --algorithm mix-colme"
+    for name in ("sigma", "kind", "quantiles") if weighted else ():
+        if getattr(e, name):
+            yield f"{flag_for(name)} is for single samples, and cannot work with {weighted[0]}"
+    if e.kind and not (replay or e.live):
+        yield "--kind needs --data FILE or --live"
+    if e.resample and "counter" in by_metric(e.kind).values():
+        yield "--kind counter needs the rows in order; drop --resample"
+    if isinstance(e.half_life, str) and (e.resample or not (replay or e.live)):
+        yield "these samples come in no order of time; give --half-life as a number of samples"
+
+
+def check_metrics(settings: Settings, streams: Streams | None) -> None:
+    """Refuse a --valid, --kind or --half-life that does not fit the samples."""
+    asked, dimensions = settings.estimates, settings.dimensions
+    for text in by_metric(asked.ranges).values():
+        if (ranges := len(parse_ranges(text))) not in (1, dimensions):
+            raise InputError(
+                f"--valid has {ranges} ranges, and the samples {dimensions} coordinate(s); give "
+                "one range, or one for each"
+            )
+    metrics = sorted({series.metric for series in streams.series}) if streams else []
+    for flag, entries in (("--valid", asked.ranges), ("--kind", asked.kind)):
+        for name in () if settings.schedule.live else sorted(by_metric(entries).keys() - {""}):
+            if name not in metrics:
+                cure = did_you_mean(name, metrics) if metrics else " Give --metric-column."
+                raise InputError(f"{flag} names the metric {name!r}, which is not there.{cure}")
+    if isinstance(asked.half_life, str) and streams and streams.times is None:
+        raise InputError(f"--half-life {asked.half_life} needs --time-column, or else a number")
 
 
 def _population_conflicts(e: Experiment) -> Iterator[str]:

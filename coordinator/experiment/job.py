@@ -13,6 +13,7 @@ import numpy as np
 
 from colme.coordinator.experiment import graphs
 from colme.coordinator.experiment.compatibility import (
+    check_metrics,
     check_model,
     filled_model,
     idle_settings,
@@ -27,13 +28,15 @@ from colme.coordinator.experiment.families import (
 )
 from colme.coordinator.experiment.population import Population
 from colme.data.assumptions import warnings_for
+from colme.data.measures import WEIGHTS
 from colme.data.streams import Streams, load_streams
+from colme.estimate.families.table import table_means
 from colme.estimate.screening.rule import ValidRange
 from colme.estimate.screening.table import kept_means, kept_of
 from colme.protocol import limits
 from colme.protocol.arrays import Floats, Ints
 from colme.protocol.errors import InputError
-from colme.protocol.ranges import parse_ranges
+from colme.protocol.readings import Readings
 from colme.protocol.series import Series
 from colme.protocol.traits import Traits
 from colme.settings import Experiment, Settings
@@ -108,17 +111,38 @@ class Job:
             return self.population.classes(agents, changed=changed)
         return np.zeros(len(agents), np.int64)
 
+    @property
+    def times(self) -> Floats | None:
+        """Of the table's samples, where nodes need them."""
+        needed = isinstance(self.settings.estimates.half_life, str)
+        return self.streams.times if self.streams and needed else None
+
+    @cached_property
+    def weights(self) -> Floats | None:
+        """Of the table's samples, as in `Readings`."""
+        if not self.streams or self.streams.weights is None:
+            return None
+        is_given = [kind == self.streams.weight for kind in WEIGHTS]
+        return np.where(is_given, self.streams.weights[:, None], np.nan)
+
     @cached_property
     def _stream_means(self) -> Floats:
         assert self.streams is not None
-        values, valid = self.streams.values, ValidRange.of(self.settings)
-        return kept_means(
-            valid.clamp(values) if valid and self.settings.estimates.privacy else values,
-            self.streams.offsets,
-            valid,
-            glitches=self.traits.pools_by_prior and not self.settings.estimates.privacy,
-            restarts=self.settings.links.drift,
+        settings, streams = self.settings, self.streams
+        values, valid, asked = streams.values, ValidRange.of(settings), settings.estimates
+        means = partial(
+            kept_means,
+            valid=valid,
+            glitches=self.traits.pools_by_prior and not asked.privacy,
+            restarts=settings.links.drift,
         )
+        if self.weights is None and not asked.kind and not isinstance(asked.valid, tuple):
+            return means(
+                valid.clamp(values) if valid and asked.privacy else values, streams.offsets
+            )
+        rows = np.arange(len(streams.names)).repeat(np.diff(streams.offsets))
+        metrics = [self.series_of(row).metric for row in range(len(streams.names))]
+        return table_means(settings, Readings(rows, values, weights=self.weights), metrics, means)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -133,8 +157,8 @@ class Job:
         if self.streams:
             digest.update(np.ascontiguousarray(self.streams.values).data)
             digest.update(self.streams.offsets.tobytes())
-            if self.streams.rows is not None:
-                digest.update(self.streams.rows.tobytes())
+            for column in (self.streams.rows, self.times, self.weights):
+                digest.update(b"" if column is None else column.tobytes())
         return digest.hexdigest()
 
 
@@ -166,6 +190,7 @@ def build_job(
         names, edges = graphs.read_graph(experiment.graph, names)
     settings = _fill_in(experiment, algorithm, traits, names, edges, streams)
     agents, degree = settings.method.agents, settings.method.degree
+    check_metrics(settings, streams)
     if check:
         check(settings)
     settings.fault_plan.check(settings.schedule.peer_timeout)
@@ -194,7 +219,8 @@ def build_job(
         notes += population.notes() + _clamping_notes(settings, population)
     if streams:
         notes += streams.notes
-    if streams and not settings.learning.has_model:
+    is_plain = streams and streams.weights is None and not experiment.kind
+    if streams and is_plain and not settings.learning.has_model:
         # An algorithm with a prior measures correlation, and allows for it.
         unordered = settings.stream.resample or traits.pools_by_prior
         kept = partial(_kept, settings, traits)
@@ -260,11 +286,6 @@ def _fill_in(
         dimensions, rounds = (e.dimensions or 1) if free else len(e.means[0]), DEFAULT_ROUNDS
     if e.dimensions not in (None, dimensions):
         raise InputError(f"--dimensions is {e.dimensions}, but the samples have {dimensions}")
-    if e.valid and (ranges := len(parse_ranges(e.valid))) not in (1, dimensions):
-        raise InputError(
-            f"--valid has {ranges} ranges, and the samples {dimensions} coordinate(s); give one "
-            "range, or one for each"
-        )
     settle = traits.settle if e.settle is None else e.settle
     sigma = e.sigma
     if sigma is None and not (streams or e.live):

@@ -84,7 +84,7 @@ def explain(database: Database, snapshot: RunSnapshot, name: str) -> Explanation
         based_on=database.facts.based_on or settings["algorithm"],
         depth=settings["depth"],
         level=settings.get("level", 0.95),
-        valid=settings.get("valid"),
+        valid=" ".join(valid) if isinstance(valid := settings.get("valid"), list) else valid,
         evicted=agent in database.facts.evicted,
         node_left=record.ending == "left",
         node_missing=record.ending is None

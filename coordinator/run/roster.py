@@ -237,7 +237,7 @@ class Roster:
         job, agents = self._job, member.agents
         is_live = self._mode.nodes_bring_samples
         series = self._mode.series(member) if is_live or self._metrics.any() else []
-        lengths = values = ranks = sizes = b""
+        lengths = values = times = weights = ranks = sizes = b""
         if is_live or self._metrics.any():
             ranks = to_column(ranks_within(self._metrics)[find(self._agents, agents)], ID)
         if self._metrics.any() and not is_live:
@@ -247,8 +247,12 @@ class Roster:
             if not job.settings.resample:
                 ends = np.minimum(ends, starts + (job.settings.rounds or 0))
             lengths = to_column(ends - starts, ID)
-            spans = zip(starts, ends, strict=True)
+            spans = list(zip(starts, ends, strict=True))
             values = b"".join(to_column(job.streams.between(start, end)) for start, end in spans)
+            times, weights = (
+                b"" if column is None else b"".join(to_column(column[a:b]) for a, b in spans)
+                for column in (job.times, job.weights)
+            )
         return Assignment(
             run=self._run_id,
             node=member.record.node,
@@ -261,6 +265,8 @@ class Roster:
             truth_after=to_column(job.truth(agents, changed=True)),
             stream_lengths=lengths,
             stream_values=values,
+            stream_times=times,
+            stream_weights=weights,
             network=self.network(member),
             gateway=member.record.gateway,
             metrics=[each.metric for each in (member.series if is_live else series)],

@@ -57,6 +57,8 @@ class StoredPlace(Record):
     truth_after: bytes
     stream_lengths: bytes
     stream_values: bytes
+    stream_times: bytes = b""
+    stream_weights: bytes = b""
     gateway: bool = False
     metrics: list[str] = []
     ranks: bytes = b""

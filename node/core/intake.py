@@ -12,7 +12,7 @@ from colme.node.core.checkpoint import INTAKE, JOURNAL, pack_record, unpack_reco
 from colme.node.core.engine import Engine
 from colme.node.core.filters import Repeats, Units
 from colme.node.core.round.agents import Agents
-from colme.node.core.rows import Problems, Rows, impossible, rows_of_a_model
+from colme.node.core.rows import Problems, Rows, impossible, rows_of_a_model, weighted_rows
 from colme.node.core.series.carrying import Move
 from colme.node.core.series.catalogue import Catalogue, FixedCatalogue
 from colme.node.core.series.provisional import NO_RUN
@@ -161,6 +161,8 @@ class Intake:
     def _problems(self, records: Incoming) -> Problems:
         problems = impossible(records) | ({} if self.wants_features else rows_of_a_model(records))
         problems |= self.rows.problems(records) if self.rows else {}
+        if self._agents and not (self._agents.pipeline.families.weighs or self.is_rehearsing):
+            problems |= weighted_rows(records)
         if unfit := self.catalogue.problems(records.series):
             problems |= {at: unfit[name] for at, name in enumerate(records.series) if name in unfit}
         return problems
@@ -299,7 +301,8 @@ def _column(counts: Mapping[int, int], size: int) -> Floats:
 
 def _merge(agents: Agents, row: int, summed: Summed) -> None:
     samples, kept = agents.samples, 0
-    for sums in () if agents.model else summed[samples.screens :]:
+    needs_rows = agents.model or agents.pipeline.families.needs_readings[row]
+    for sums in () if needs_rows else summed[samples.screens :]:
         if not samples.valid or samples.valid.holds(sums.ends).all():
             if kept := sums.total:
                 samples.moments.merge(np.array([row]), kept, sums.mean, sums.squares)
@@ -308,6 +311,6 @@ def _merge(agents: Agents, row: int, summed: Summed) -> None:
         log.warning(
             "set aside %d samples from before the start: only their sums were kept, and %s",
             summed.whole.total,
-            "a model needs whole rows" if agents.model else "some are outside --valid",
+            "the run needs whole rows" if needs_rows else "some are outside --valid",
         )
     samples.moments.count_aside(np.array([row]), summed.whole.total - kept)

@@ -128,7 +128,7 @@ class Recorder:
             truth = self._truth.over(np.arange(self._next_round - len(rows), self._next_round))
             error = np.array((estimates, [own.mean for own in summaries]))
             np.abs(np.subtract(error, truth, out=error), out=error)
-            if self._settings.valid:
+            if self._settings.estimates.valid or self._settings.estimates.kind:
                 # An agent with no valid sample yet has no error to tell.
                 error[:, np.array([own.count for own in summaries]) == 0] = 0
             error[:, :, self._liars] = 0

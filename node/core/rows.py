@@ -105,6 +105,16 @@ def impossible(records: Incoming) -> Problems:
     return problems
 
 
+def weighted_rows(records: Incoming) -> Problems:
+    """For a run that would take their values for plain samples."""
+    return {
+        place: f'"{kind}" needs a run of mix-colme, with no model and no --privacy'
+        for kind in WEIGHTS
+        if (weights := getattr(records, kind)) is not None
+        for place in np.flatnonzero(~np.isnan(weights)).tolist()
+    }
+
+
 def rows_of_a_model(records: Incoming) -> Problems:
     """For a run of means, which would drop their features unasked."""
     fields = enumerate(records.features or ())

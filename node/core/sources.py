@@ -93,7 +93,12 @@ def source_for(settings: Settings, assignment: Assignment) -> Source:
     if assignment.stream_lengths:
         rows = np.arange(len(ids)).repeat(ids_from(assignment.stream_lengths))
         table = from_column(assignment.stream_values, settings.sample_width)
-        return Replay(settings, ids, readings_of(settings, rows, table))
+        readings = readings_of(settings, rows, table)
+        if assignment.stream_times:
+            readings = readings._replace(times=from_column(assignment.stream_times, 1)[:, 0])
+        if assignment.stream_weights:
+            readings = readings._replace(weights=from_column(assignment.stream_weights, 3))
+        return Replay(settings, ids, readings)
     return Synthetic(settings, ids, Truth(settings, assignment))
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from colme.estimate.families.weighing import condensed, weighed
 from colme.estimate.screening.table import kept_of
 from colme.protocol import limits
 from colme.protocol.arrays import Array, Bools, Floats, Ints
@@ -154,6 +155,10 @@ class WaitingRoom:
         """Free the memory of the samples, at the price of their order, times and features."""
         streams: dict[tuple[int, int], list[Floats]] = {}
         for part in self.leave(lambda series: series >= 0):
+            is_plain = np.asarray(np.isnan(part.weights).all(axis=1))
+            rest, part = part.take(~is_plain), part.take(is_plain)
+            first, values, weights = condensed(rest.series, rest.values, rest.weights)
+            self.add(rest.take(first)._replace(values=values, weights=weights))
             sizes = part.list_sizes[part.list_sizes <= limits.MAX_DIMENSIONS]
             for width in {part.width, *sizes[sizes > 1].tolist()}:
                 for series, values in _by_series(part.fitted(width)[0]):
@@ -167,15 +172,18 @@ class WaitingRoom:
 
     def counts_and_means(self, size: int, width: int) -> tuple[Floats, Floats]:
         """For each of so many series, with no sample set aside."""
-        counts, totals = np.zeros(size), np.zeros((size, width))
+        counts, weights, totals = np.zeros(size), np.zeros(size), np.zeros((size, width))
         for part, _ in (part.fitted(width) for part in self.parts):
             np.add.at(counts, part.series, 1.0)
-            np.add.at(totals, part.series, part.values)
+            values, weight = weighed(part.values, part.weights)
+            np.add.at(weights, part.series, weight)
+            np.add.at(totals, part.series, values * weight[:, None])
         for (series, held), (sums, _) in self.sums.items():
             if held == width:
                 counts[series] += sums.total
+                weights[series] += sums.total
                 totals[series] += sums.total * sums.mean
-        return counts, totals / np.where(counts, counts, np.nan)[:, None]
+        return counts, totals / np.where(weights, weights, np.nan)[:, None]
 
     def save(self) -> dict[str, Any]:
         sums = [(*key, *summed) for key, summed in self.sums.items()]

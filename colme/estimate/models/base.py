@@ -45,6 +45,10 @@ class Model(Algorithm):
     def drop(self, agents: Ints) -> None:
         """Forget these agents' rows."""
 
+    def fade(self, agents: Ints, share: Floats) -> None:
+        """Keep only this share of their rows."""
+        raise NotImplementedError
+
     def forget(self, agents: Bools) -> None:
         """`drop` has done it, and the rows that came since then count."""
 
@@ -85,6 +89,10 @@ class Learning(Stage):
             if (since := self._model.learn_batch(agent, rows)) is not None:
                 self.after.restart(chosen(agent, self._hosted), drifted=True)
             self.after.add_series(readings.take(slice(since, None)))
+
+    def fade(self, rows: Ints, share: Floats) -> None:
+        self._model.fade(rows, share)
+        super().fade(rows, share)
 
     def forget(self, rows: Bools) -> None:
         self._model.drop(np.flatnonzero(rows))

@@ -109,6 +109,10 @@ class Fitting(ABC):
         if self._drift:
             self._drift.forget(self.state, agents)
 
+    def fade(self, agents: Ints, share: Floats) -> None:
+        self.state["sums"][agents] *= share[:, None, None]
+        self.state["fitted"][agents] *= share
+
     def learn(self, agents: Ints, rows: Floats) -> Bools:
         return self._take(agents, rows[:, None]) >= 0
 

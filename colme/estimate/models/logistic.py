@@ -24,7 +24,8 @@ class LogisticFitting(Fitting):
     """A row's likelihood is taken as normal around its logit: one pooled, and one for going alone.
 
     `store` has a 1 and the terms less `origin`, or zeros for no row. A row that leaves it goes
-    into `folded` as that normal, around its last pooled logit.
+    into `folded` as that normal, around its last pooled logit. With --half-life, `kept` has the
+    stored rows' weights, and `faded` what the count has lost.
     """
 
     is_logistic = True
@@ -36,6 +37,8 @@ class LogisticFitting(Fitting):
         return super().initial_state() | {
             "store": np.zeros((hosted, STORED_ROWS, self.width)),
             "outcomes": np.zeros((hosted, STORED_ROWS)),
+            "kept": np.ones((hosted, STORED_ROWS)),
+            "faded": np.zeros(hosted),
             "logits": np.zeros((hosted, 2, STORED_ROWS)),
             "folded": np.zeros((hosted, self.width + 1, self.width + 1)),
         }
@@ -45,7 +48,7 @@ class LogisticFitting(Fitting):
 
     def mean_of(self, coefficients: Floats, x: Floats) -> Floats:
         """The mean probability over the stored rows."""
-        is_row = self.state["store"][..., 0]
+        is_row = self.state["store"][..., 0] * self.state["kept"]
         total = dot(logistic(self._logits(EVERYONE, coefficients[:, None])[:, 0]), is_row)
         rows = is_row.sum(axis=1)
         return np.where(rows > 0, over(total, rows), logistic(dot(x, coefficients)))
@@ -65,8 +68,7 @@ class LogisticFitting(Fitting):
             state["sums"][rows], 0 * slopes, self.unexplained(rows, slopes)
         )
         self.state["origin"][rows] = state["origin"][rows] + shift
-        stored = state["store"][rows], state["outcomes"][rows], state["logits"][rows, 0]
-        sums = state["folded"][rows] + _sums(*stored)
+        sums = state["folded"][rows] + _sums(*exact._stored(rows, 0))
         # The squared target is not kept, so it gets what rows that fit as usual would give.
         pull = sums[:, -1, :-1]
         inverse = np.asarray(np.linalg.pinv(sums[:, :-1, :-1], hermitian=True), np.float64)
@@ -80,14 +82,25 @@ class LogisticFitting(Fitting):
         super().drop(agents)
         self.state["folded"][agents] = self.state["store"][agents] = 0
 
+    def fade(self, agents: Ints, share: Floats) -> None:
+        self.state["faded"][agents] += (1 - share) * self.count[agents]
+        self.state["folded"][agents] *= share[:, None, None]
+        self.state["kept"][agents] = np.maximum(self.state["kept"][agents] * share[:, None], 1e-30)
+        super().fade(agents, share)
+
+    def _stored(self, rows: Rows, which: int) -> tuple[Floats, Floats, Floats, Floats]:
+        x, outcomes, kept = (self.state[name][rows] for name in ("store", "outcomes", "kept"))
+        return x, outcomes, kept, self.state["logits"][rows, which]
+
     def _add(self, agents: Ints, cells: Floats, guesses: Floats) -> None:
         state, owners = self.state, agents[:, None]
-        slots = (self.count[owners].astype(np.int64) + np.arange(cells.shape[1])) % STORED_ROWS
+        added = np.rint(self.count[owners] + state["faded"][owners])
+        slots = (added.astype(np.int64) + np.arange(cells.shape[1])) % STORED_ROWS
         super()._add(agents, cells, guesses)
-        x, outcomes = (state[name][owners, slots] for name in ("store", "outcomes"))
-        state["folded"][agents] += _sums(x, outcomes, state["logits"][owners, 0, slots])
+        x, outcomes, kept = (state[name][owners, slots] for name in ("store", "outcomes", "kept"))
+        state["folded"][agents] += _sums(x, outcomes, kept, state["logits"][owners, 0, slots])
         state["store"][owners, slots] = with_one((cells - state["origin"][owners])[..., :-1])
-        state["outcomes"][owners, slots] = cells[..., -1]
+        state["outcomes"][owners, slots], state["kept"][owners, slots] = cells[..., -1], 1
         for which, logits in enumerate(guesses):
             state["logits"][owners, which, slots] = logits.clip(-2, 2)
 
@@ -103,8 +116,7 @@ class LogisticFitting(Fitting):
 
     def _evidence(self, rows: Rows, which: int) -> Evidence:
         state = self.state
-        stored = state["store"][rows], state["outcomes"][rows], state["logits"][rows, which]
-        sums = state["folded"][rows].copy()
+        stored, sums = self._stored(rows, which), state["folded"][rows].copy()
         for start in range(0, len(sums), BLOCK_AGENTS):
             block = slice(start, start + BLOCK_AGENTS)
             sums[block] += _sums(*(part[block] for part in stored))
@@ -132,12 +144,12 @@ class Logistic(Regression):
     statistic = LogisticFitting
 
 
-def _sums(x: Floats, outcomes: Floats, logits: Floats) -> Floats:
+def _sums(x: Floats, outcomes: Floats, kept: Floats, logits: Floats) -> Floats:
     """Those of the weighted least squares that Newton's method solves, less the squared target."""
     chance, width = logistic(logits), x.shape[2]
-    weights = chance * (1 - chance)
+    weights = kept * chance * (1 - chance)
     sums = np.zeros((len(x), width + 1, width + 1))
     sums[:, :-1, :-1] = (x * weights[..., None]).swapaxes(1, 2) @ x
-    pull = (weights * logits + outcomes - chance)[:, None] @ x
+    pull = (weights * logits + kept * (outcomes - chance))[:, None] @ x
     sums[:, -1, :-1] = sums[:, :-1, -1] = pull[:, 0]
     return sums

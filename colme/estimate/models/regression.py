@@ -95,6 +95,9 @@ class Regression(Model, Gossiping[Scale]):
     def drop(self, agents: Ints) -> None:
         self._own.drop(agents)
 
+    def fade(self, agents: Ints, share: Floats) -> None:
+        self._own.fade(agents, share)
+
     def predict(self, agents: Ints, rows: Floats) -> dict[str, Floats]:
         return self._own.predict(agents, rows)
 

@@ -61,6 +61,9 @@ class MeanTest:
         """Shape (rows, D): β of each agent alone; infinite until it can be trusted."""
         needed = 1 if self._sigma else self._settings.warmup
         width = self.unit_width(agents.count)[:, None] * agents.deviation
+        if agents.weight is not None and agents.weight is not agents.count:
+            # The deviation is that for a unit of weight.
+            width *= np.sqrt(agents.count / np.where(agents.weight > 0, agents.weight, 1))[:, None]
         return np.where(agents.count[:, None] >= needed, width, np.inf)
 
     def all_agree(self, rows: Floats) -> bool:

@@ -42,10 +42,10 @@ class Blurred(Release):
         self._setup, self._spread, self._others, self._exact = setup, spread, others, exact
         hosted, shape = len(setup.ids), (len(setup.ids), setup.settings.dimensions)
         self.state = {
-            **{name: np.zeros(hosted) for name in ("owed", "count", "weight")},
+            **{name: np.zeros(hosted) for name in ("owed", "count", "weight", "heaviest")},
             **{name: np.zeros(shape) for name in ("mean", "variance", *_ORDER)},
             "order.freedom": np.zeros(hosted),
-            **{name: np.zeros(hosted, bool) for name in ("is_weighed", "is_held", "has_drifted")},
+            **{name: np.zeros(hosted, bool) for name in ("is_held", "has_drifted")},
         }
         """`owed` readings are still to come before the next release."""
         self._summary: Summary | None = None
@@ -53,9 +53,7 @@ class Blurred(Release):
     def apply(self, readings: Readings) -> Readings:
         np.subtract.at(self.state["owed"], readings.rows, 1)
         if readings.weights is not None:
-            # Such a row sums up many events already, and may be all that its agent ever has.
-            rows = readings.rows[readings.weights != 1]
-            self.state["owed"][rows], self.state["is_weighed"][rows] = 0, True
+            np.maximum.at(self.state["heaviest"], readings.rows, readings.weights)
         return readings
 
     def advance(self, round_number: int, drifted: Bools | None) -> Bools | None:
@@ -67,7 +65,8 @@ class Blurred(Release):
         if not (is_full | state["is_held"]).any():
             return None
         exact = self._exact()
-        is_full &= exact.count >= np.where(state["is_weighed"], 1, SMALLEST_BLOCK)
+        # A weighted row may be all that its agent ever has, so the first is a block by itself.
+        is_full &= exact.count >= np.where(state["heaviest"] > 0, 1, SMALLEST_BLOCK)
         if not (is_full | state["is_held"]).any():
             return None
         # A constant stream has no scale to hide in, so it is held until it hears the fleet's. To go
@@ -96,6 +95,8 @@ class Blurred(Release):
         assert exact.weight is not None
         state, width = self.state, spread.shape[1]
         count, weight = exact.count[rows, None], exact.weight[rows, None]
+        # The noise is that of the heaviest reading, whatever the unit of weight.
+        blur = BLUR * np.where(state["heaviest"] > 0, state["heaviest"], 1)[rows, None]
 
         def jitter() -> Floats:
             return np.exp(draw(width) / np.sqrt(count) - 0.5 / count)
@@ -105,11 +106,11 @@ class Blurred(Release):
             noisy: Floats = (samples - 1) * variance[rows] * jitter() + spread * draw(width) ** 2
             return noisy / samples
 
-        mean = exact.mean[rows] + np.sqrt(BLUR * spread) * draw(width) / weight
+        mean = exact.mean[rows] + np.sqrt(blur * spread) * draw(width) / weight
         state["mean"][rows] = mean.clip(-limits.MAX_MEAN, limits.MAX_MEAN)
         state["variance"][rows] = blurred(exact.deviation**2, count).clip(0, limits.MAX_MEAN**2)
         state["count"][rows] = count[:, 0]
-        state["weight"][rows] = (weight**2 / (weight + BLUR))[:, 0]
+        state["weight"][rows] = (weight**2 / (weight + blur))[:, 0]
         if order := exact.blocks:
             half, steps = np.maximum(count / 2, 1), np.maximum(count - 1, 1)
             halves = np.array([blurred(v, half) for v in (order.odd_variance, order.even_variance)])

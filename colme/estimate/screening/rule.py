@@ -80,7 +80,8 @@ class ValidRange:
 
     @classmethod
     def of(cls, settings: Settings) -> "ValidRange | None":
-        return None if settings.valid is None else cls(settings.valid)
+        text = settings.estimates.common_range
+        return None if text is None else cls(text)
 
     def holds(self, samples: Floats) -> Bools:
         return np.asarray(((samples >= self.low) & (samples <= self.high)).all(axis=-1))

@@ -79,7 +79,15 @@ class Agents:
         candidates = self._candidates(assignment.network) if policy.hears_everyone else None
         ranks, sizes = ids_from(assignment.ranks), ids_from(assignment.sizes)
         setup = Setup(
-            settings, self.ids, candidates, ranks, sizes, metric_codes(assignment.metrics)
+            settings,
+            self.ids,
+            candidates,
+            ranks,
+            sizes,
+            metric_codes(assignment.metrics),
+            metric_names=assignment.metrics,
+            has_users_samples=source is None or bool(assignment.stream_lengths),
+            is_weighted=bool(assignment.stream_weights),
         )
         keys = (info.key for info in assignment.network.nodes if info.node == self._node)
         self.pipeline = Pipeline(kind, setup, promise, is_invited=next(keys, "") != TOKEN_KEY)
@@ -87,12 +95,12 @@ class Agents:
         self.model = self.pipeline.model
         summary = SummaryLayout(settings, quiet_rule=policy.quiet_rule)
         self.format = FrameFormat(
-            summary if kind.traits.sends_summary else None, self.algorithm.fields()
+            summary if kind.traits.sends_summary else None, self.pipeline.fields
         )
         self._summary = summary
         self._liars = None
         if settings.fault_plan.lies:
-            self._liars = Liars(settings, self.ids, self.format.summary, self.algorithm.fields())
+            self._liars = Liars(settings, self.ids, self.format.summary, self.pipeline.fields)
         self.suspicion = Suspicion()
         self.test = (
             MeanTest.among_everyone(settings)

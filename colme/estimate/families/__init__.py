@@ -1,0 +1,1 @@
+"""Families beside that of means: rates and studies, angles, and quantiles."""

@@ -1,0 +1,177 @@
+"""Quantiles of an agent's next sample.
+
+With few samples, the place and the scale are pooled, and the shape is that of the whole fleet's
+samples, each standardised as if it were still to come. With many, the agent's own take over.
+"""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Annotated, Any, NamedTuple, cast
+
+import numpy as np
+
+from colme.estimate.algebra import TINY, over, per
+from colme.estimate.algorithm import Setup, Summary
+from colme.estimate.families.prior import Level, Prior, Scatter, SquaredWeight, Weight
+from colme.estimate.families.side import Side
+from colme.estimate.families.sketch import Sketch, interpolated, quantiles_of
+from colme.estimate.family import Answer, Heard
+from colme.estimate.gossip.topics import Census, Frame, Number, Share, Terms, Topics
+from colme.protocol.arrays import Array, Floats
+
+SCORES = np.sinh(np.linspace(-3, 3, 25))
+# An agent with so many samples has half a voice in the shape. Blurring costs as much as so many.
+HALF_VOICE, BLURRED_SAMPLES = 20.0, 50.0
+# Until the fleet has shown its own, the shape is the logistic's, which is worth so many samples.
+USUAL_SHAPE, USUAL_SAMPLES = 1 / (1 + np.exp(-SCORES * np.pi / np.sqrt(3))), 30.0
+# An agent's own quantile counts half once it expects so many samples beyond it.
+TAIL_SAMPLES = 10.0
+# The least deviation that is believed, over the fleet's usual one.
+QUIETEST = 0.1
+
+Logarithm = Annotated[Floats, Number(-1000, 1000)]
+
+
+class ScaleLevel(NamedTuple):
+    """Of the logarithms of the deviations, which need no unit."""
+
+    weight: Weight
+    centre: Logarithm
+    noise: Logarithm
+
+
+class ScaleScatter(NamedTuple):
+    weight: SquaredWeight
+    variance: Logarithm
+
+
+class Halves(NamedTuple):
+    weight: Share
+    noise: Annotated[Floats, Number(0, 10)]
+    """The variance of such a logarithm times its freedom, by how odd and even samples differ."""
+
+
+_BELOW = [(f"below_{at}", Logarithm) for at in range(len(SCORES))]
+Shape: Any = cast(Any, NamedTuple)("Shape", [("weight", Share), *_BELOW])
+"""The share of standardised samples under each of SCORES. Noise can take it past 0 and 1."""
+
+
+class Fleet(NamedTuple):
+    census: Census
+    level: Level
+    scatter: Scatter
+    scale_level: ScaleLevel
+    scale_scatter: ScaleScatter
+    halves: Halves
+    shape: Shape
+
+
+class Pooled(NamedTuple):
+    log_deviation: Floats
+    log_noise: Floats
+    noise: Floats
+    place: Floats
+    scale: Floats
+
+
+def _priors(fleet: Fleet, witnesses: Floats | float = 1.0) -> tuple[Prior, Prior]:
+    places = Prior(fleet.level, fleet.scatter, witnesses)
+    return places, Prior(fleet.scale_level, fleet.scale_scatter, witnesses)
+
+
+def _pooled(heard: Heard[Fleet], count: Floats, mean: Floats, variance: Floats) -> Pooled:
+    """The last axis is that of the series."""
+    places, scales = _priors(heard.fleet, heard.audience.witnesses)
+    usual = np.exp(scales.centre.clip(-150, 150)) * scales.known
+    log_deviation = np.log(np.maximum(variance, (QUIETEST * usual) ** 2) + TINY) / 2
+    # Normal samples give a half.
+    log_noise = np.maximum(heard.fleet.halves.noise, 0.5) / np.maximum(count - 1, 1e-6)
+    pull = np.where(count > 1, scales.pull(log_noise), scales.known)
+    variance = np.exp(2 * np.minimum(log_deviation + pull * (scales.centre - log_deviation), 150))
+    noise = variance / np.maximum(count, 1)
+    pull = np.where(count > 0, places.pull(noise), 1)
+    error = np.where(count > 0, (1 - pull) * noise, places.variance)
+    place = mean + pull * (places.centre - mean)
+    return Pooled(log_deviation, log_noise, noise, place, np.sqrt(variance + error))
+
+
+class Quantiles(Side[Fleet]):
+    name = "quantiles"
+    topics = Topics(Fleet)
+
+    def __init__(self, setup: Setup, sketch: Sketch) -> None:
+        super().__init__(setup)
+        self._sketch, self._shares = sketch, np.array(setup.settings.estimates.quantiles)
+        self.adds = [f"q{np.format_float_positional(share)}" for share in self._shares]
+
+    def _moments(self, summary: Summary) -> tuple[Floats, Floats, Floats]:
+        return self.each(summary.count), summary.mean.ravel(), summary.deviation.ravel() ** 2
+
+    def terms(self, released: Summary, heard: Heard[Fleet]) -> Terms:
+        count, mean, variance = moments = self._moments(released)
+        own, (places, scales) = _pooled(heard, *moments), _priors(heard.fleet, heard.audience[1])
+        assert released.blocks
+        odd, even = released.blocks.odd_variance.ravel(), released.blocks.even_variance.ravel()
+        gap = np.log(per(odd + variance / 100, even + variance / 100) + TINY) / 2
+        varies = (count > 1) & (variance > 0)
+        return (
+            *places.terms(mean, own.noise, (count > 0) & scales.known),
+            *scales.terms(own.log_deviation, own.log_noise, varies),
+            Halves((varies & (count > 3)).astype(float), np.minimum(gap**2 * (count - 2) / 4, 10)),
+            self._shape(heard, *moments),
+        )
+
+    def _shape(self, heard: Heard[Fleet], count: Floats, mean: Floats, variance: Floats) -> Any:
+        values, weights = (rows.T for rows in self._sketch.points(self._blurred))
+        rest, offsets = np.maximum(count - 1, 0), values - mean
+        squares = variance * rest - offsets**2 * over(count, rest)
+        if self._blurred:
+            squares = np.maximum(squares, variance * rest / 4)  # A bin is no sample of these sums.
+        without = _pooled(heard, rest, mean - over(offsets, rest), over(squares, rest - 1))
+        scores = np.ascontiguousarray(per(values - without.place, without.scale))
+        # One after another, so that the last digit does not depend on who else is hosted.
+        below = [((scores <= score) * weights).cumsum(axis=0)[-1] for score in SCORES]
+        held = weights.cumsum(axis=0)[-1] * (count > 0) * (heard.fleet.level.weight > 0)
+        worth = held**2 / (held + BLURRED_SAMPLES) if self._blurred else held
+        return worth / (worth + HALF_VOICE), *over(np.array(below), held)
+
+    def reach(self, fleet: Fleet) -> Terms:
+        (places, scales), below = _priors(fleet), np.clip(fleet.shape[1:], 0, 1)
+        shape = 1, *(np.sqrt(below * (1 - below)) + 0.1)
+        return *places.reach(), *scales.reach(), (1, 10), shape
+
+    def frame(self, fleet: Fleet) -> Frame:
+        return _priors(fleet)[0].frame()
+
+    def read(self, own: Summary, heard: Heard[Fleet]) -> Answer:
+        points = [rows.copy() for rows in self._sketch.points()]
+        return Answer(own.mean, partial(self._columns, own, heard, *points))
+
+    def _columns(
+        self, own: Summary, heard: Heard[Fleet], values: Floats, weights: Floats
+    ) -> Mapping[str, Array]:
+        shares, (voice, *below) = self._shares, heard.fleet.shape
+        samples = HALF_VOICE * heard.audience.witnesses * voice / np.maximum(1 - voice, 1e-3)
+        trust = (samples / (samples + USUAL_SAMPLES))[:, None]
+        # Noise can make shares fall, so take the middle of the two ways to have them rise.
+        shape = np.clip(below, 0, 1)
+        shape = np.maximum.accumulate(shape) + np.minimum.accumulate(shape[::-1])[::-1]
+        shape = _logit(trust * shape.T / 2 + (1 - trust) * USUAL_SHAPE)
+        knots = np.broadcast_to(SCORES, shape.shape)
+        scores = interpolated(_logit(shares) + 0 * trust, shape, knots, len(SCORES) - 1)
+        count, *_ = moments = self._moments(own)
+        pooled = _pooled(heard, *moments)
+        found = pooled.place[:, None] + pooled.scale[:, None] * scores
+        # Blurred bins would spoil what many samples say, so a release gets the shape alone.
+        if own is not self._blurred:
+            beyond = (weights.sum(axis=1, keepdims=True) * np.minimum(shares, 1 - shares)) ** 2
+            leaning = (1 + TAIL_SAMPLES * trust * (heard.audience.size > 1)[:, None]) ** 2
+            found += beyond / (beyond + leaning) * (quantiles_of(values, weights, shares) - found)
+        found[(count == 0) & (heard.fleet.level.weight == 0)] = np.nan
+        ordered = np.sort(found).T.reshape(-1, *own.mean.shape)
+        return dict(zip(self.adds, ordered, strict=True))
+
+
+def _logit(shares: Floats) -> Floats:
+    shares = np.clip(shares, 1e-12, 1 - 1e-12)
+    return np.log(shares / (1 - shares))

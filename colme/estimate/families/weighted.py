@@ -1,0 +1,215 @@
+"""Successes of trials, counts over exposure, and estimates with given errors.
+
+Each row becomes a value and a weight, where the value's variance is V(mean) over the weight: V is
+mean · (1 − mean), the mean, or 1. The prior is a beta, a gamma or a normal, fitted by its moments.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from colme.estimate.algebra import TINY, over, per
+from colme.estimate.algorithm import Inbox, Setup, Summary
+from colme.estimate.families.prior import DOUBT, MAX_WEIGHT, Level, Prior, Scatter
+from colme.estimate.families.side import Side
+from colme.estimate.families.weighing import ERROR, EXPOSURE, TRIALS, Weighing
+from colme.estimate.family import Answer, Heard
+from colme.estimate.gossip.topics import Census, Frame, Length, Share, Terms, Topics
+from colme.protocol.arrays import Array, Bools, Floats
+
+# An estimate stays among the means that the own rows allow at this many standard errors.
+MAX_MOVE = 4.0
+# A count passes its mean by this many events more than a normal would, as rarely.
+TAIL_EVENTS = 8.0
+# Blurring hides a single event too: the variance of its noise is raised by this, in events.
+EVENT_BLUR = 0.25
+# A beta's variance is under mean · (1 − mean).
+MAX_SHARE = 0.9
+
+
+class Counts(NamedTuple):
+    event: Length
+    """What one event adds to an agent's value; 0 for given errors."""
+    trials: Share
+
+
+class Fleet(NamedTuple):
+    census: Census
+    level: Level
+    counts: Counts
+    scatter: Scatter
+
+
+class Law(NamedTuple):
+    """How a value's variance follows from its mean."""
+
+    is_count: Bools
+    is_share: Bools
+
+    def variance(self, mean: Floats) -> Floats:
+        return np.where(self.is_count, mean * (1 - self.is_share * mean), 1)
+
+    def clamp(self, mean: Floats, margin: Floats | float = 0.0) -> Floats:
+        most = np.where(self.is_share, 1 - np.minimum(margin, 0.5), np.inf)
+        return np.clip(mean, np.where(self.is_count, margin, -np.inf), most)
+
+    def bound(self, mean: Floats, strength: Floats, score: Floats | float) -> Floats:
+        """The quantile at a normal score, of the beta, gamma or normal that is worth this weight.
+
+        The cube root of a gamma is nearly normal (Wilson and Hilferty), and a beta's odds are the
+        ratio of two (Paulson).
+        """
+        events, others = mean * strength, np.where(self.is_share, (1 - mean) * strength, np.inf)
+        # Under a third of an event that fails, and a third gives a wider interval.
+        events, others = np.maximum(events, 1 / 3), np.maximum(others, 1 / 3)
+        a, b, squared = 1 / (9 * events), 1 / (9 * others), np.square(score)
+        gap = a * (1 - b) ** 2 + b * (1 - a) ** 2 - squared * a * b
+        top = (1 - a) * (1 - b) + np.abs(score) * np.sqrt(np.maximum(gap, 0))
+        low, high = np.maximum((1 - a) ** 2 - squared * a, 0) / top, (1 - b) ** 2 - squared * b
+        count = events * np.where(np.less(score, 0), low, top / np.maximum(high, 1e-9)) ** 3
+        counted = per(count, np.where(self.is_share, count + others, strength))
+        return np.where(self.is_count, counted, mean + score / np.sqrt(strength + TINY))
+
+
+class Own(NamedTuple):
+    law: Law
+    value: Floats
+    size: Floats
+    """The weight of exact rows that would tell as much."""
+    centre: Floats
+    """The fleet's, or else the own value, and half an event from where counts end."""
+    noise: Floats
+    total: Floats
+    """The rows' weight."""
+
+
+class Weighted(Side[Fleet]):
+    name = "weighted"
+    topics = Topics(Fleet)
+
+    def __init__(self, setup: Setup, weighing: Weighing) -> None:
+        super().__init__(setup)
+        self._weighing = weighing
+
+    def answers(self, own: Summary) -> Bools:
+        """Also for a series with no reading yet, among weighted ones."""
+        is_told = self.last_heard().level.weight.reshape(own.mean.shape).any(axis=1)
+        return np.asarray(self._weighing.is_weighted | (is_told & (own.count == 0)))
+
+    def is_idle(self, inbox: Inbox) -> bool:
+        """A live run may never get a weighted row."""
+        boards = inbox.board(f"{self.name}.topics")[0], self.state["heard"]
+        return not (self._weighing.is_weighted.any() or any(map(np.any, boards)))
+
+    def _law(self, fleet: Fleet) -> Law:
+        measure, is_own = self.each(self._weighing.measure), self.each(self._weighing.is_weighted)
+        is_count = np.where(is_own, measure != ERROR, fleet.counts.event > 0)
+        return Law(is_count, np.where(is_own, measure == TRIALS, fleet.counts.trials > 0.5))
+
+    def _prior(self, fleet: Fleet, witnesses: Floats | float = 1.0) -> Prior:
+        deviation = np.sqrt(np.maximum(fleet.scatter.variance, 0) + abs(fleet.level.noise))
+        nearest = np.abs(
+            np.round(fleet.counts.trials) * (fleet.level.centre > 0.5) - fleet.level.centre
+        )
+        tail = TAIL_EVENTS * np.minimum(per(deviation, nearest), 100) * (fleet.counts.event > 0)
+        return Prior(fleet.level, fleet.scatter, witnesses, tail)
+
+    def _own(self, summary: Summary, fleet: Fleet, prior: Prior) -> Own:
+        assert summary.weight is not None
+        law, value = self._law(fleet), summary.mean.ravel()
+        total = size = self.each(summary.weight * self._weighing.is_weighted)
+        event = np.where(prior.known, fleet.counts.event / prior.agents, over(1, size))
+        centre = law.clamp(np.where(prior.known, prior.centre, value), event / 2)
+        variance = law.variance(centre)
+        variance -= law.is_share * np.minimum(prior.variance, MAX_SHARE * variance)
+        if summary is self._blurred:
+            total = self.each(self._weighing.state["released"])
+            blur = EVENT_BLUR * over(self.each(summary.count), total) * (1 - over(size, total))
+            variance += law.is_count * blur
+        return Own(law, value, size, centre, np.minimum(per(variance, size), 1e120), total)
+
+    def terms(self, released: Summary, heard: Heard[Fleet]) -> Terms:
+        prior = self._prior(heard.fleet, heard.audience.witnesses)
+        law, value, size, _, noise, _ = self._own(released, heard.fleet, prior)
+        level, scatter = prior.terms(value, noise, size > 0)
+        return level, Counts(law.is_count * over(1, size), law.is_share.astype(float)), scatter
+
+    def reach(self, fleet: Fleet) -> Terms:
+        level, scatter = self._prior(fleet).reach()
+        return level, (MAX_WEIGHT**2 * fleet.counts.event, MAX_WEIGHT), scatter
+
+    def frame(self, fleet: Fleet) -> Frame:
+        return self._prior(fleet).frame()
+
+    def spread(self, own: Summary) -> Floats:
+        assert own.weight is not None
+        law = self._law(self.last_heard())
+        events = EVENT_BLUR * self.each(over(own.count, own.weight))
+        return (law.variance(own.mean.ravel()) + law.is_count * events).reshape(own.mean.shape)
+
+    def read(self, own: Summary, heard: Heard[Fleet]) -> Answer:
+        prior = self._prior(heard.fleet, heard.audience.witnesses)
+        law, value, size, centre, noise, _ = rows = self._own(own, heard.fleet, prior)
+        pull = np.where(size > 0, prior.pull(noise), 1)
+        pooled = law.clamp(value + pull * (centre - value))
+        estimate = np.where(size > 0, pooled.clip(*_own_bounds(rows, MAX_MOVE)), pooled)
+        estimate[(size == 0) & ~prior.known] = np.nan
+        # Stein's estimate of the squared error that is saved, beside that of going alone.
+        alone = over(law.variance(value), size)
+        saved = 2 * pull * (1 - 1 / prior.agents) * alone - np.nan_to_num(estimate - value) ** 2
+        self.scores = np.reshape((saved * (size > 0), alone), (2, *own.mean.shape)).sum(axis=2)
+        columns = partial(self._columns, rows, prior, estimate, estimate != pooled)
+        return Answer(estimate.reshape(own.mean.shape), columns)
+
+    def _columns(
+        self, own: Own, prior: Prior, estimate: Floats, unusual: Bools
+    ) -> Mapping[str, Array]:
+        (law, value, size, centre, noise, total), level = own, self.setup.settings.estimates.level
+        score, share = NormalDist().inv_cdf((1 + level) / 2), 1 - prior.pull(noise, DOUBT)
+        unit = law.variance(law.clamp(estimate, TINY))
+        variance = np.where(
+            size > 0,
+            share * per(unit, size + law.is_share * share) + prior.error(value, noise),
+            prior.cautious(DOUBT) + prior.of_centre(),
+        )
+        bounds = _bounds(law, estimate, variance, score)
+        is_alone = unusual | (prior.agents < 1.5)
+        low, high = np.where(is_alone, _own_bounds(own, score), bounds)
+        fleet = (
+            law.clamp(prior.centre),
+            *_bounds(law, centre, prior.of_centre(), prior.widening(level)),
+        )
+        figures = {
+            "pooled_low": np.where(is_alone & (size == 0), np.nan, np.minimum(low, estimate)),
+            "pooled_high": np.where(is_alone & (size == 0), np.nan, np.maximum(high, estimate)),
+            "own_share": np.where(unusual, 1, 1 - prior.pull(noise)) * (size > 0),
+        }
+        names = ("fleet_mean", "fleet_low", "fleet_high", "fleet_spread")
+        for name, values in zip(names, (*fleet, np.sqrt(prior.variance)), strict=True):
+            figures[name] = np.where(prior.agents < 1.5, np.nan, values)
+        shape = (len(self.setup.ids), -1)
+        columns: dict[str, Array] = {
+            name: values.reshape(shape) for name, values in figures.items()
+        }
+        for name, measure in (("trials", TRIALS), ("exposure", EXPOSURE)):
+            if (has := self._weighing.measure == measure).any():
+                columns[name] = np.where(has, total.reshape(shape)[:, 0], np.nan)
+        return columns | {"unusual": unusual.astype(float).reshape(shape).max(axis=1)}
+
+
+def _bounds(law: Law, mean: Floats, variance: Floats, score: Floats | float) -> Sequence[Floats]:
+    strength = np.maximum(per(law.variance(mean), variance) - law.is_share, TINY)
+    return law.bound(mean, strength, -score), law.bound(mean, strength, score)
+
+
+def _own_bounds(own: Own, score: float) -> tuple[Floats, Floats]:
+    """From the agent's rows alone. For counts they are Clopper and Pearson's, or Garwood's."""
+    law, value = own.law, own.law.clamp(own.value)
+    size = np.where(own.size > 0, own.size, 1)
+    strength = size + law.is_share
+    low = law.bound(value * size / strength, strength, -score)
+    high = law.bound((value * size + law.is_count) / strength, strength, score)
+    return np.minimum(low, value), np.maximum(high, value)
