@@ -59,7 +59,7 @@ class Rows:
 
     def readings(self, taken: Taken) -> tuple[Readings, Problems]:
         """Of samples that have the run's width. A row with a problem gets NaN, and is set aside."""
-        weights = None if np.isnan(taken.weights).all() else taken.weights
+        weights = None if np.isnan(taken.weights).all() else taken.weights_by_kind
         features, problems = self.features(taken.features.tolist()) if self.design else (None, {})
         return Readings(taken.series, taken.values, taken.times, weights, features), problems
 

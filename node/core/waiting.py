@@ -29,6 +29,8 @@ class Taken(NamedTuple):
     """Its own, or else that of its arrival."""
     weights: Floats
     """Shape (n,): its trials, exposure or error, or NaN."""
+    weight_kinds: Array
+    """Which of those three it is, from 0."""
     features: Array
     """A mapping by name, or None."""
     list_sizes: Array
@@ -41,15 +43,21 @@ class Taken(NamedTuple):
         if records.times is not None:
             times = np.where(np.isnan(records.times), times, records.times)
         weights, features = np.full(size, np.nan), np.full(size, None)
-        for column in (records.trials, records.exposure, records.error):
+        kinds = np.zeros(size, np.int8)
+        for kind, column in enumerate((records.trials, records.exposure, records.error)):
             if column is not None:
+                kinds[np.isnan(weights) & ~np.isnan(column)] = kind
                 weights = np.where(np.isnan(weights), column, weights)
         if records.features is not None:
             features[:] = records.features
         list_size = size if records.is_flat_list and size > 1 else 0
-        return cls(
-            series, records.values, times, weights, features, np.full(size, list_size, np.int32)
-        )
+        list_sizes = np.full(size, list_size, np.int32)
+        return cls(series, records.values, times, weights, kinds, features, list_sizes)
+
+    @property
+    def weights_by_kind(self) -> Floats:
+        """As `Readings` has them."""
+        return np.where(self.weight_kinds[:, None] == range(3), self.weights[:, None], np.nan)
 
     @property
     def width(self) -> int:
@@ -155,9 +163,9 @@ class WaitingRoom:
         """Free the memory of the samples, at the price of their order, times and features."""
         streams: dict[tuple[int, int], list[Floats]] = {}
         for part in self.leave(lambda series: series >= 0):
-            is_plain = np.asarray(np.isnan(part.weights).all(axis=1))
+            is_plain = np.isnan(part.weights)
             rest, part = part.take(~is_plain), part.take(is_plain)
-            first, values, weights = condensed(rest.series, rest.values, rest.weights)
+            first, values, weights = condensed(rest.series, rest.values, rest.weights_by_kind)
             self.add(rest.take(first)._replace(values=values, weights=weights))
             sizes = part.list_sizes[part.list_sizes <= limits.MAX_DIMENSIONS]
             for width in {part.width, *sizes[sizes > 1].tolist()}:
@@ -175,7 +183,7 @@ class WaitingRoom:
         counts, weights, totals = np.zeros(size), np.zeros(size), np.zeros((size, width))
         for part, _ in (part.fitted(width) for part in self.parts):
             np.add.at(counts, part.series, 1.0)
-            values, weight = weighed(part.values, part.weights)
+            values, weight = weighed(part.values, part.weights_by_kind)
             np.add.at(weights, part.series, weight)
             np.add.at(totals, part.series, values * weight[:, None])
         for (series, held), (sums, _) in self.sums.items():

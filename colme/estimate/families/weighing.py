@@ -41,7 +41,7 @@ def condensed(series: Ints, values: Floats, weights: Floats) -> tuple[Ints, Floa
     np.add.at(sums, which, values * sizes[:, None])
     is_error = measures[first, None] == ERROR
     size_or_error = np.where(is_error, np.sqrt(over(1, size)), size)
-    return first, np.where(is_error, over(sums, size), sums), 0 * weights[first] + size_or_error
+    return first, np.where(is_error, over(sums, size), sums), size_or_error[:, 0]
 
 
 class Weighing(Stage):

@@ -72,11 +72,16 @@ def test_messages_that_are_taken_together_can_repeat_each_other(site):
     assert send(site, message([(1, 20)] * 4, messages=np.array([0, 0, 1, 2]))).samples == 2
 
 
-def test_coarse_times_other_series_and_other_trials_make_no_repeat(site):
+def test_coarse_times_and_other_series_make_no_repeat(site):
     coarse = message([(60, 20)], has_seconds=False)
     assert send(site, message([(1, 20)], OTHER), message([(1, 20)]), coarse, coarse).samples == 3
+
+
+def test_other_trials_make_no_repeat(fleet):
+    site = fleet()
+    site.start("hub")
     tries = [message([(2, 3)], trials=np.array([n])) for n in (10.0, 20.0)]
-    assert send(site, *tries).samples == 5
+    assert send(site, *tries).samples == 2
 
 
 def test_the_memory_of_times_and_of_dropped_readings_is_bounded(site, monkeypatch):

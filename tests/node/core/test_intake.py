@@ -98,7 +98,7 @@ def test_rows_of_a_model_are_kept(early, hosted, key, caplog):
 
 @KINDS
 def test_times_and_weights_reach_the_agents_through_a_crash(fleet, hosted, key, monkeypatch):
-    site, added = fleet(algorithm="local"), []
+    site, added = fleet(), []
     site.start("n", hosted)
     records = new_samples({key: [3, 4]}).records
     records = records._replace(times=np.array([1e9, np.nan]), trials=np.array([10.0, 20]))
@@ -109,7 +109,7 @@ def test_times_and_weights_reach_the_agents_through_a_crash(fleet, hosted, key, 
     site.start("n", hosted)
     site.wait(2)
     (readings,) = added
-    assert (readings.times.tolist(), readings.weights.tolist()) == ([1e9, arrival], [10, 20])
+    assert (readings.times.tolist(), readings.weights[:, 0].tolist()) == ([1e9, arrival], [10, 20])
 
 
 def test_a_request_counts_whole_and_a_stream_keeps_what_fits(fleet):
