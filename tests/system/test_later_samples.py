@@ -35,7 +35,7 @@ def test_results_with_metrics_and_intervals(restore, cli):
     assert len(truth) == 8 and table["local_mean"] == pytest.approx(truth)
     assert ((table["pooled_low"] < truth) & (truth < table["pooled_high"])).all()
     cli("report", "out")
-    assert "The picture shows metric heat" in Page(Path("out/report.html")).text
+    assert {"heat", "wet"} <= set(Page(Path("out/report.html")).text.splitlines())
 
 
 def test_results_with_models(restore, cli, capsys, save):
