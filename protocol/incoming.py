@@ -32,7 +32,7 @@ class Incoming(NamedTuple):
     messages: Ints | None = None
     """Records of one message have one number, and never repeat each other. None: all are one."""
     units: Sequence[str] | None = None
-    """Empty where none was given."""
+    """Empty where none was given. What a record says it measures follows: "mg/L (lead)"."""
     trials: Floats | None = None
     """NaN where not given, as are the next two."""
     exposure: Floats | None = None

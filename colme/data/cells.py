@@ -100,8 +100,10 @@ def matches(name: str, names: Sequence[str]) -> list[int]:
 def _signed(cell: str) -> str:
     """With a plain minus sign in front, where accountants write (2) or 2-."""
     text = text_of(cell).replace("−", "-").replace("\uff0d", "-").replace("\uff0e", ".")
+    text = re.sub(r"^([$€£¥]) +", r"\1", text)
     text = re.sub(r"^([$€£¥] ?)?\(([$€£¥]? ?\d[^()]*)\)( ?[$€£¥%])?$", r"-\1\2\3", text)
-    return re.sub(r"^([$€£¥] ?)-|^([$€£¥]?\d[\d.,]*)-$", r"-\1\2", text)
+    text = re.sub(r"^([$€£¥]) *-$|^- *([$€£¥])$", r"\g<1>0\2", text)  # Their zero.
+    return re.sub(r"^([$€£¥] ?)-|^([$€£¥]?\d[\d.,]*)-(?= ?[$€£¥]?$)", r"-\1\2", text)
 
 
 def number_of(cell: str, mark: str) -> tuple[float, str]:

@@ -51,7 +51,7 @@ MAX_SPARSE_CELLS = 20_000_000
 """Of records that each have keys of their own."""
 
 _NO_ROWS = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]*[{[]|PK\x03\x04|PAR1|\xd0\xcf\x11\xe0")
-_JSON_START = re.compile(r'\s*(\{\s*("|$)|\[\s*([{[]|$))')
+_JSON_START = re.compile(r'\s*+(\{\s*+("|$)|\[\s*+([{[]|$))')
 _BETWEEN_RECORDS = re.compile(r"(?:[\s\ufeff]|(?:#|//|```|CREATE DATABASE ).*)*+")
 
 
@@ -201,7 +201,8 @@ def _record_table(table: Table, records: Records) -> Table:
         raise InputError(f"{table.name} has no samples: it holds no records.")
     body = pa.concat_tables(parts, promote_options="default")
     table.body = pa.table({name: body[name].fill_null("") for name in body.column_names})
-    table.header, table.lines = list(map(cells.text_of, keys)), np.array(lines)
+    table.header = [cells.text_of(key.encode(errors="replace").decode()) for key in keys]
+    table.lines = np.array(lines)
     return table
 
 
@@ -233,6 +234,12 @@ def _json_records(name: str, text: str, rest: TextIO, wanted: str) -> Records:
 
 def _as_rows(document: Any) -> Any:
     """Records, from the other ways in which pandas and its like write a whole table."""
+    if isinstance(document, dict) and document.keys() == {"schema", "data"}:
+        return document["data"]
+    if isinstance(document, dict) and document.keys() == {"columns", "index", "data"}:
+        names = [_index_name(map(str, document["index"])) or "index", *document["columns"]]
+        pairs = zip(document["index"], document["data"], strict=True)
+        return {"columns": names, "data": [[label, *row] for label, row in pairs]}
     parts = list(document.values()) if isinstance(document, dict) else document
     kinds = set(map(type, parts)) if isinstance(parts, list) else set()
     if kinds == {list} and not any(isinstance(cell, dict | list) for p in parts for cell in p[:1]):

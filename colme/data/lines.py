@@ -4,6 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from colme.data import cells, documents
@@ -14,10 +15,11 @@ from colme.settings.process import StreamOptions
 from colme.settings.table import names_in
 from colme.system.textfile import quoted
 
+MAX_PREAMBLE_LINES = 1000
 MAX_ROW_CHARS = 64 * limits.KIB
 MAX_JSON_CHARS = limits.MAX_REQUEST_BYTES
-_CHECKED_CHARS = 4 * limits.KIB
-_JSON_START = re.compile(r"(?s)\s*(\{|\[\s*($|[{[]|.*[],]\s*$))")
+_CHECKED_LINES = 20
+_JSON_START = re.compile(r"(?s)\s*+(\{|\[\s*+($|[{[]|.*[],]\s*+$))")
 _ON_ITS_OWN = re.compile(r'[^\s"\]}{[,]|[^\s"\]}].*[^,{[]')
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')
 
@@ -42,7 +44,7 @@ class Joiner:
         self._size += len(line) + 1
         held.append(line)
         # To parse at every line would take the square of a long document's time.
-        is_due = self._depth <= 0 or (self._size < _CHECKED_CHARS and not line[:1].isspace())
+        is_due = self._depth <= 0 or (len(held) < _CHECKED_LINES and not line[:1].isspace())
         state = _json_state("\n".join(held)) if is_due else "open"
         if state == "whole":
             self.end()
@@ -83,12 +85,13 @@ class LineParser:
         self.header_line = self._widest = ""
         self.has_samples = self._is_in_pieces = self._is_inherited = False
         self._header: list[str] = []
+        self._tries = 0
         self._delimiter: str | None = None
         self._influx: documents.AnnotatedCsv | None = None
 
     def start_file(self) -> None:
         """A rotated log may have a header of its own, and else goes on under the last one."""
-        self.has_samples, self._is_inherited = False, True
+        self.has_samples, self._is_inherited, self._tries = False, True, 0
 
     def parse(self, line: str) -> list[Record] | list[str]:
         """Records, or the cells of a row that has no header."""
@@ -96,7 +99,7 @@ class LineParser:
         if not (self._header or self._chosen or self._is_in_pieces) and PLAIN_NUMBER.fullmatch(
             text
         ):
-            return [{"value": text}]
+            return [{"value": text if self._options.decimal == "comma" else float(text)}]
         self._is_in_pieces &= line[:1].isspace()
         if self._is_in_pieces or (text.startswith('"') and re.match(r'"[^"]*"\s*:', text)):
             self._is_in_pieces = True
@@ -129,7 +132,8 @@ class LineParser:
             raise ValueError("this JSON holds no records") from None
 
     def _take_header(self, line: str) -> bool:
-        if self.has_samples:
+        self._tries += 1
+        if self.has_samples or self._tries > MAX_PREAMBLE_LINES:
             return False
         if self._header and not self._is_inherited:
             if len(_split(line, self._delimiter)) > 1 or len(self._header) == 1:
@@ -178,6 +182,7 @@ def _are_units(row: list[str]) -> bool:
     return not has_data and (len(odd) > 1 or "/" in "".join(odd))
 
 
+@lru_cache(256)
 def _is_stamp(name: str) -> bool:
     return any(kind.fullmatch(name_key(name)) for kind in (cells.TIME_NAME, cells.INDEX_NAME))
 

@@ -1,11 +1,13 @@
 """What a reading measures, in which unit and with what weight, in files and live input alike."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
 from colme.data.cells import MISSING, TIME_NAME, fitting_marks, matches, name_key
+from colme.protocol.limits import MAX_NAME_CHARS
 
 WEIGHTS = {
     "trials": "the successes must be from 0 to the number of trials",
@@ -33,7 +35,10 @@ _MEASURED = re.compile(
     r"|illuminance|battery|speed|co2|no2|o3|so2|pm ?(1|10|2[._]?5))"
 )
 _VALUE = re.compile(r"v|(.* )?(value|val|state|result|measure(ment)?|reading|concentration)")
-_NAME = re.compile(r"(.* )?(id|[ug]uid|eui|name|serial|mac|address|model|version|channel|tags)")
+_NAME = re.compile(
+    r"(.* )?(id|[ug]uid|eui|name|serial|mac|address|model|version|channel|tags)"
+    r"|sensor|device|station|node|host|site|room"
+)
 _OWN_TIME = re.compile(r"(time|date|datetime|timestamp|ts|datum|zeit)(utc|local)?|lastchanged")
 _TIME = re.compile(r"(.* )?(time|date|timestamp|ts|epoch|at|seen|created|updated)( .*)?")
 
@@ -63,6 +68,8 @@ def names_unit(name: str) -> bool:
 @lru_cache(4096)
 def describes(name: str, text: str, value: str) -> bool:
     """Whether a cell of the column `name` gives the quantity or unit of the column `value`."""
+    if len(text) > MAX_NAME_CHARS:
+        return False
     is_coded = is_label(name) or words_of(name).endswith(" code")
     if text.lower() in MISSING or (fitting_marks(text) and not is_coded):
         return False
@@ -107,6 +114,12 @@ def is_value(name: str) -> bool:
 
 def is_unit(text: str) -> bool:
     return bool(_SYMBOL.fullmatch(text))
+
+
+def spelling_of(text: str) -> str:
+    """Equal for "kW" and "KW.", but not for mW and MW."""
+    plain = unicodedata.normalize("NFKC", text).rstrip(".")
+    return plain if plain in ("mW", "mWh", "mHz", "mPa") else plain.casefold()
 
 
 def unit_in(name: str) -> str:

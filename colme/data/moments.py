@@ -26,12 +26,14 @@ REWRITES = (
     (r"^(.*) (\d\d?:\d\d.*) (\d{4})$", r"\1 \3 \2"),  # The `date` command's
     (r"/(\d{4}):", r"/\1 "),  # A web server's
 )
-PARTS = r"(?s)^(?P<date>.*?)[\sTt,_]*(?P<clock>\d\d?:\d\d.*)?$"
+PARTS = r"(?s)^(?P<date>.*?)(?: at)?[\sTt,_]*(?P<clock>\d\d?:\d\d.*)?$"
 
 _CLOCK = re.compile(
     r"(?i)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\b\.?)? ?(?:(?:utc|gmt)(?= ?[+-]))?"
     r"(?: ?([+-])(\d\d?):?(\d\d)?)?(?: ?[\[(]?([a-z][\w/ +-]*)[\])]?)?(?: m=\S+)?"
 )
+_NUMBER = re.compile(r"-?\d+([.,]\d*)?([eE]\+?\d+)?")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ](?!24)\d\d:\d\d:[0-5][\d.]+(Z|[+-][\d:]+)?")
 _THREE_NUMBERS = re.compile(r"(\d\d?)[-/., ]+(\d\d?)[-/., ]+\d{1,4}\.?")
 # By hours from UTC. Those of America are RFC 5322's.
 _ZONE_LETTERS = (
@@ -42,8 +44,8 @@ _ZONE_LETTERS = (
     *((11, "AEDT"), (12, "NZST"), (13, "NZDT")),
 )
 _ZONES = {n: timezone(timedelta(hours=h)) for h, names in _ZONE_LETTERS for n in names.split()}
-_SHARED_LETTERS = ("IST", "AST")
-"""Several zones have these, so they tell only that the time is local."""
+_OTHER_LETTERS = re.compile("[A-Z]{2,4}T|WIB|WITA")
+"""Several zones may share one, such as IST, so they tell only that the time is local."""
 
 
 class Moment(NamedTuple):
@@ -105,7 +107,7 @@ def clock_of(text: str) -> tuple[float, tzinfo | None]:
         zone: tzinfo | None = None
         if sign:
             zone = timezone(timedelta(hours=int(sign + hours), minutes=int(f"{sign}0{minutes}")))
-        elif name and name not in _SHARED_LETTERS:
+        elif name in _ZONES or (name and not _OTHER_LETTERS.fullmatch(name)):
             zone = ZoneInfo(name) if "/" in name else _ZONES[name.upper()]
         if minute < 60 and second < 61 and seconds < 86_401:
             return seconds, zone
@@ -127,14 +129,16 @@ def ticks_a_second(number: float) -> float:
 
 
 def _parts(text: str) -> tuple[str, str]:
+    if len(text) > 100:
+        return "", "?"
     for pattern, plain in REWRITES:
         text = re.sub(pattern, plain, text)
-    parts = re.match(PARTS, text) if len(text) < 100 else None
+    parts = re.match(PARTS, text)
     return (parts["date"], parts["clock"] or "") if parts else ("", "?")
 
 
 def kind_of_time(text: str) -> str | None:
-    if fitting_marks(text) or not re.search(r"\d.*\d", text):
+    if fitting_marks(text) or not re.search(r"\d\D*+\d", text):
         return None
     if re.fullmatch(r"\d\d\.\d\d\.\d\d", text) and math.isnan(day_of(text, "day-first")):
         text = text.replace(".", ":")  # 06.00.00 is a time of day, and 14.03.25 a date.
@@ -151,15 +155,16 @@ def moment_of(given: object, order: str = "auto") -> Moment | None:
 
 @lru_cache(256)
 def _moment(text: str, order: str) -> Moment | None:
-    if re.fullmatch(r"-?\d+([.,]\d*)?([eE]\+?\d+)?", text) and not re.match(COMPACT, text):
+    if _NUMBER.fullmatch(text) and not re.match(COMPACT, text):
         number = float(text.replace(",", "."))
         if abs(seconds := number / ticks_a_second(number)) < MAX_SECONDS:
             return Moment(seconds, has_seconds=True)
-    elif re.fullmatch(r"\d{4}-\d\d-\d\d[T ](?!24)\d\d:\d\d:[0-5][\d.]+(Z|[+-][\d:]+)?", text):
+    elif _ISO.fullmatch(text):
         with suppress(ValueError):  # The most common form, many times as fast.
-            offset = offset_at((moment := datetime.fromisoformat(text)).tzinfo, 0)
+            ahead = (moment := datetime.fromisoformat(text)).utcoffset()
+            offset = math.nan if ahead is None else ahead.total_seconds()
             return Moment(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), offset, True)
-    elif re.search(r"\d.*\d", text):
+    elif re.search(r"\d\D*+\d", text):
         date, clock = _parts(text)
         seconds, zone = clock_of(clock)
         days = [day_of(date, each) for each in DATE_ORDERS if order in ("auto", each)]

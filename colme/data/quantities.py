@@ -28,6 +28,7 @@ def check_quantities(
     used = {layout.agent, layout.metric, *layout.values, *layout.times, *features}
     value = "value" if layout.wide else table.header[layout.values[0]]
     telling = [c for c in range(len(table.header)) if c not in used and _may_tell(table, c, value)]
+    telling.sort(key=lambda at: "code" in table.header[at].lower())  # Names say more than codes.
     headed = [measures.unit_in(table.header[column]) for column in layout.values]
     if not (telling or any(headed) or numbers.codes is not None):
         return
@@ -68,8 +69,8 @@ def _check_column(table: Table, column: int, value: str, rows: Bools, series: Ar
     name, layout = table.header[column], table.settings.layout
     encoded = table.cells([column]).filter(rows).dictionary_encode().combine_chunks()
     kinds = encoded.dictionary.to_pylist()
-    if len(kinds) < 2:
-        return "".join(kinds) if measures.names_unit(name) else ""
+    if len(set(map(measures.spelling_of, kinds[:100]))) < 2:
+        return "".join(kinds[:1]) if measures.names_unit(name) else ""
     is_sure = all(measures.describes(name, kind, value) for kind in kinds[:100])
     are_units = measures.are_units(kinds) and (is_sure or measures.is_value(value))
     is_series = _SERIES.fullmatch(name)

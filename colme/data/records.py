@@ -26,6 +26,7 @@ from colme.system.textfile import quoted
 log = logging.getLogger(__name__)
 
 MAX_ROWS_PASSED_OVER = 100
+MAX_METRICS_A_RECORD = 500
 _NO_TIME = Moment(math.nan)
 _NO_WEIGHTS = (math.nan,) * len(measures.WEIGHTS)
 _SOURCE = re.compile(r"(sensor|device|station|entity)(id|name)?|bn|(sensor)?type|kind")
@@ -82,6 +83,7 @@ class _Plan(NamedTuple):
     sources: list[str]
     others: list[str]
     is_senml: bool
+    has_features: bool
     lacking: str | None
 
 
@@ -117,10 +119,10 @@ class RecordReader:
         outcomes: list[Outcome] = []
         for record in records:
             try:
-                outcomes += (found := self._readings(record, may_be_flat=len(records) == 1))
-                self.lines.has_samples |= any(found)
+                outcomes += self._readings(record, may_be_flat=len(records) == 1)
             except ValueError as error:
                 outcomes.append(error)
+        self.lines.has_samples = self.lines.has_samples or Reading in map(type, outcomes)
         return outcomes
 
     def read_question(self, record: Any) -> Reading:
@@ -174,7 +176,7 @@ class RecordReader:
         values, agent, times = find(self._values), find(chosen[0] or ["agent"]), find(chosen[2])
         metric = [] if self._hosted else find(chosen[1] or ["metric"])
         times = times if chosen[2] else measures.time_names(plain, "".join(values[:1]))
-        others = [name for name in plain if name not in (*values, *agent, *metric, *times)]
+        others = sorted(set(plain).difference(values, agent, metric, times))
         parent = "".join("".join(values[:1]).rpartition(".")[:2])
         weights = [name if (name := parent + kind) in others else None for kind in measures.WEIGHTS]
         return _Plan(
@@ -183,6 +185,7 @@ class RecordReader:
             sources=[name for name in others if _SOURCE.fullmatch(name_key(name))],
             others=others,
             is_senml={"bn", "t", "u", "v"} <= set(names),
+            has_features=len(plain) < len(names),
             lacking=next((" and ".join(each) for each in chosen if each and not find(each)), None),
         )
 
@@ -199,33 +202,33 @@ class RecordReader:
         if plan.lacking or not (names or finds_metrics):
             lacking = plan.lacking or " and ".join(self._values)
             raise ValueError(f"no one field is named {lacking}; see --value-column")
-        series, moment = self._series(record, plan), self._moment(record, plan)
+        series = self._series(record, plan) if plan.agent or not self._hosted else self.series
+        moment = self._moment(record, plan) if plan.times or plan.is_senml else _NO_TIME
         if not names:
             return self._metrics(record, plan, series, moment)
         if plan.is_senml and finds_metrics and not series.metric:
             series = Series(series.agent, text_of(str(record.get("n") or "")))
         if plan.sources:
             self._watch(record, plan, series)
-        items = record[names[0]]
-        rows = [[record[name] for name in names]]
-        is_flat = False
-        if len(names) == 1 and isinstance(items, list):
-            are_rows = all(isinstance(item, list) for item in items)
-            is_flat = may_be_flat and not are_rows and self.dimensions is None
-            is_vector = is_flat or (not are_rows and (self.dimensions or 1) > 1)
-            rows = items if are_rows else [items] if is_vector else [[item] for item in items]
-        label = self._label(record, plan, names[0]) if plan.others or "." in names[0] else ""
         weights = self._weights(record, plan) if plan.weights else _NO_WEIGHTS
-        features = self._features(record) if len(record) > len(names) else None
+        features = self._features(record) if self.wants_features or plan.has_features else None
+        items, is_flat = record[names[0]], False
+        if len(names) > 1 or type(items) is not list:
+            rows = [[items] if len(names) == 1 else [record[name] for name in names]]
+        elif all(type(item) is list for item in items):
+            rows = items
+        else:
+            is_flat = may_be_flat and self.dimensions is None
+            rows = [items] if is_flat or (self.dimensions or 1) > 1 else [[one] for one in items]
         found: list[Reading | None] = []
+        labels: dict[str, str] = {}
         for row in rows:
             values, unit = self._sample(row, series)
             values = [value for value in values if not math.isnan(value)] if is_flat else values
-            if not values or math.isnan(sum(values)):
-                found.append(None)
-                continue
-            unit = label if label.endswith(unit) else f"{label} {unit}".strip()
-            found.append(Reading(series, values, moment, unit, weights, features, is_flat))
+            if unit not in labels and (plan.others or "." in names[0]):
+                labels[unit] = self._label(record, plan, names[0], unit)
+            reading = Reading(series, values, moment, labels.get(unit, unit), weights, features, is_flat)
+            found.append(reading if values and not math.isnan(sum(values)) else None)
         return found
 
     def _values_by_kind(self, record: Record, plan: _Plan) -> list[str] | None:
@@ -252,6 +255,8 @@ class RecordReader:
         self, record: Record, plan: _Plan, series: Series, moment: Moment
     ) -> list[Reading | None]:
         """At a gateway, a record with no value has a metric in each field that holds a number."""
+        if len(plan.others) > MAX_METRICS_A_RECORD:
+            raise ValueError(f"it has more fields than the limit of {MAX_METRICS_A_RECORD}")
         found: list[Reading | None] = []
         tags = dict.fromkeys(re.findall("(?:^|,)([^,=]*)=", str(record.get("_tags", ""))))
         for name in plan.others:
@@ -259,7 +264,7 @@ class RecordReader:
             with suppress(ValueError):
                 values, unit = self._sample([record[name]], own)
                 if name not in tags and measures.is_metric(name, values[0]):
-                    unit = f"{self._label(record, plan, name)} {unit}".strip()
+                    unit = self._label(record, plan, name, unit)
                     found.append(
                         None if math.isnan(values[0]) else Reading(own, values, moment, unit)
                     )
@@ -277,25 +282,26 @@ class RecordReader:
         """Only `time` may count from another start than 1970, as a device's uptime does."""
         if plan.is_senml and 0 != record["t"] < SENML_EPOCH:
             return Moment(time() + record["t"])
-        given = [(name, str(record[name])) for name in plan.times if record[name] is not None]
-        given = [(name, text) for name, text in given if text.lower() not in cells.MISSING]
-        if not given:
+        if not (given := [n for n in plan.times if str(record[n]).lower() not in cells.MISSING]):
             return _NO_TIME
-        (name, text), order = given[0], self._options.date_order
-        if len(given) == 2 and any(re.fullmatch(r"\d\d?:\d\d.*", text) for _, text in given):
-            text = " ".join(sorted((text for _, text in given), key=lambda text: ":" in text))
+        name, text, order = given[0], str(record[given[0]]), self._options.date_order
+        if len(given) == 2:
+            day, clock = sorted((str(record[each]) for each in given), key=lambda t: ":" in t)
+            text = f"{day} {clock}" if re.match(r"\d\d?:\d\d", clock) else text
         if (moment := moment_of(text, order)) is None and re.match(r"\d+[-/.]", text):
             self._warn("dates such as %s need --date-order; the time of arrival stands in", text)
         is_own = name_key(name).endswith("time") or self._options.time_column
         return moment if moment and (is_own or moment.seconds >= SENML_EPOCH) else _NO_TIME
 
-    def _label(self, record: Record, plan: _Plan, value: str) -> str:
-        """All that a record says of what its value measures, and in which unit."""
-        words = [value] if value.endswith(f".{self._values[0]}") else []
+    def _label(self, record: Record, plan: _Plan, value: str, own_unit: str) -> str:
+        """The unit of a value, and in brackets what the record says that it measures."""
+        units, quantities = [own_unit], [value] if value.endswith(f".{self._values[0]}") else []
         for name in plan.others:
             if isinstance(text := record[name], str) and measures.describes(name, text, value):
-                words.append(text.strip())
-        return " ".join(dict.fromkeys(words))
+                is_unit = measures.names_unit(name) or measures.is_unit(text)
+                (units if is_unit else quantities).append(text.strip())
+        unit = " ".join(dict.fromkeys(units)).strip()
+        return f"{unit} ({', '.join(quantities)})".lstrip() if quantities else unit
 
     def _watch(self, record: Record, plan: _Plan, series: Series) -> None:
         if len(self._first) > limits.MAX_SERIES:
@@ -336,7 +342,8 @@ class RecordReader:
 
     def _sample(self, items: list[Any], series: Series) -> tuple[list[float], str]:
         """Words such as ON count as 1 and 0, but not among other numbers."""
-        values, units = [], ""
+        values: list[float] = []
+        units: list[str] = []
         for item in items:
             word = str(item).strip().lower() if type(item) in (str, bool) else ""
             if word in cells.ANSWERS and word not in self._missing_words:
@@ -347,12 +354,8 @@ class RecordReader:
             if abs(number * (1 - number)) > 0 and len(self._varied) < limits.MAX_SERIES:
                 self._varied.add(series)
             values.append(number)
-            units = (
-                f"{units}, {unit}"
-                if units and unit not in ["", *units.split(", ")]
-                else units or unit
-            )
-        return values, units
+            units += [unit] if unit and unit not in units else []
+        return values, ", ".join(units)
 
     def _number(self, item: Any) -> tuple[float, str]:
         if type(item) in (int, float) and abs(item) <= limits.MAX_SAMPLE:
@@ -365,10 +368,13 @@ class RecordReader:
 
 
 def _name_in(record: Record, fields: list[str], otherwise: str) -> str:
-    parts = [str(record[field]) for field in fields if record[field] is not None]
-    if any(isinstance(record[field], list) for field in fields):
-        raise ValueError(f"its {fields[0]} is no name")
-    return _plain("/".join(parts)) if parts else otherwise
+    name = None
+    for field in fields:
+        if type(part := record[field]) is list:
+            raise ValueError(f"its {field} is no name")
+        if part is not None:
+            name = str(part) if name is None else f"{name}/{part}"
+    return otherwise if name is None else _plain(name)
 
 
 _plain = lru_cache(4096)(text_of)

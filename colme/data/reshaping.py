@@ -20,7 +20,7 @@ _LABEL = re.compile(
 )
 _YEAR = re.compile(r"(?i)(?:x|y|yr|fy)? ?((?:18|19|20)\d\d)(?: \[.*\])?")
 _PERIOD = re.compile(
-    r"(?i)(q|w|wk|week|day|month|year|hour|trial|run|round|visit|rep)[ _.]?\d+([ _-]\d+)?"
+    r"(?i)\d+|(q|w|wk|week|day|month|year|hour|trial|run|round|visit|rep)[ _.]?\d+([ _-]\d+)?"
     r"|\d{4}[ _-]?[qwm]\d+|(jan|feb|mar|apr|may|june?|july?|aug|sept?|oct|nov|dec)"
     r"(r?uary|ch|il|ust|[eo]m?ber)?([ -]\d+)?|(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?"
 )

@@ -93,6 +93,7 @@ READ = {
         "date,agent,value\n2024-01-01,a,1.5\n2024-01-01,Total,8.5\n2024-01-01,b,7\n2024-01-02,Total,2.5\n2024-01-02,a,2.5\n",
         {},
     ),
+    "one unit in two spellings": ("agent,unit,value\na,kW,1.5\na,KW.,2.5\nb,kW,7\n", {}),
     "a ward for each agent": ("agent,unit,value\na,ICU,1.5\na,ICU,2.5\nb,Day care,7\n", {}),
 }
 
@@ -102,9 +103,20 @@ def test_what_is_read(load, content, settings):
     assert by_agent(load(content, **settings)) == AB
 
 
-@pytest.mark.parametrize("cell", ["($2.50)", "-$2.50", "$-2.50", "$(2.50)", "(2.50 €)", "$2.50-"])
+@pytest.mark.parametrize("cell", ["($2.50)", "-$2.50", "$-2.50", "$(2.50)", "(2.50 €)", "$2.50-", "2.50- €", "$   (2.50)"])
 def test_accountants_negatives(load, cell):
     assert by_agent(load(f"agent,value\na,{cell}\n")) == {"a": [-2.5]}
+
+
+def test_accountants_zero(load):
+    assert by_agent(load("agent,value\na,$ -  \na,$ 2\n")) == {"a": [0, 2]}
+
+
+@pytest.mark.parametrize("orient", ["split", "index", "columns"])
+def test_a_wide_frame_keeps_its_times_through_json(load, orient):
+    frame = pd.DataFrame({"a": [1.5, 2.5], "b": [7, None]}, pd.date_range("1970", periods=2))
+    streams = load(frame.to_json(orient=orient, date_format="iso"))
+    assert (by_agent(streams), streams.times.tolist()) == (AB, [0, 86_400, 0])
 
 
 def test_several_columns_name_one_agent(load):

@@ -27,7 +27,8 @@ from colme.system.running import race
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.1
-MAX_PREAMBLE_LINES = 20
+HEADER_LINES = 20
+"""A file that is resumed beyond these has had its header."""
 STANDARD_INPUT = 0
 OF_OUTPUTS = ("output", "home_assistant", "influx_token_file")
 PACKED_STARTS = (b"\x1f\x8b", b"PK\x03\x04", b"PAR1", b"\xfd7zX", b"BZh9", b"\xd0\xcf\x11\xe0")
@@ -95,7 +96,7 @@ async def _follow(path: Path, intake: Intake, feeder: Feeder) -> None:
     follower = Follower(path, positions.validate_json(stored) if stored else None, feeder.encoding)
     feeder.may_repeat, resumed = False, follower.position
     feeder.reader.read(resumed.header)
-    feeder.reader.lines.has_samples = resumed.cursor.line > MAX_PREAMBLE_LINES
+    feeder.reader.lines.has_samples = resumed.cursor.line > HEADER_LINES
     held = resumed.unfinished.splitlines()
     for number, line in enumerate(held, resumed.cursor.line - len(held) + 1):
         feeder.joiner.feed(number, line)

@@ -42,7 +42,7 @@ def read_payload(
 ) -> Iterator[tuple[int, list[Outcome]]]:
     """What each line of an HTTP body or an MQTT message says. Its header serves no other."""
     reader.lines.forget_header()
-    if not encoding and payload.startswith((b"{", b"[")):
+    if not encoding and payload.lstrip().startswith((b"{", b"[")):
         with suppress(ValueError, RecursionError):
             yield 1, reader.read(None, json.loads(payload))
             return

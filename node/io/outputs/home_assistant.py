@@ -43,7 +43,7 @@ class Discovery:
                 )
 
     def announcement(self, estimate: Estimate, state_topic: str) -> Iterator[tuple[str, str]]:
-        series, unit = series_of(estimate), estimate.unit
+        series, unit = series_of(estimate), f" {estimate.unit or ''}".partition(" (")[0].strip()
         if self._units.get(series, ...) == unit:
             return
         self._units[series] = unit
