@@ -246,8 +246,8 @@ def _as_rows(document: Any) -> Any:
         if isinstance(document, dict):
             return [dict(zip(document, row, strict=True)) for row in _padded(parts)]
         has_header = not any(cells.fitting_marks(str(cell)) for cell in parts[0])
-        names = parts[0] if has_header else range(1, max(map(len, parts)) + 1)
-        return {"columns": list(names), "data": parts[has_header:]}
+        names = parts[0] if has_header else [*map(str, range(1, max(map(len, parts)) + 1))]
+        return {"columns": names, "data": parts[has_header:]}
     if kinds == {dict} and isinstance(document, dict):
         if index := _index_name(document):
             return [{index: label} | row for label, row in document.items()]

@@ -93,13 +93,15 @@ class LineParser:
         """A rotated log may have a header of its own, and else goes on under the last one."""
         self.has_samples, self._is_inherited, self._tries = False, True, 0
 
+    def is_lone_number(self, line: str) -> bool:
+        """The most common line, which needs no parsing."""
+        return not (self._header or self._chosen or self._influx) and bool(
+            PLAIN_NUMBER.fullmatch(line)
+        )
+
     def parse(self, line: str) -> list[Record] | list[str]:
         """Records, or the cells of a row that has no header."""
         text = line.strip()
-        if not (self._header or self._chosen or self._is_in_pieces) and PLAIN_NUMBER.fullmatch(
-            text
-        ):
-            return [{"value": text if self._options.decimal == "comma" else float(text)}]
         self._is_in_pieces &= line[:1].isspace()
         if self._is_in_pieces or (text.startswith('"') and re.match(r'"[^"]*"\s*:', text)):
             self._is_in_pieces = True

@@ -108,6 +108,10 @@ class RecordReader:
 
     def read(self, text: str | None, document: Any = None) -> list[Outcome]:
         """A line or a whole JSON text, or else a document that is already parsed."""
+        if text and self.lines.is_lone_number(text) and self._options.decimal != "comma":
+            (value,), _ = self._sample([float(text)], self.series)
+            self.lines.has_samples = True
+            return [None if math.isnan(value) else Reading(self.series, [value])]
         try:
             records: Any = (
                 self.lines.records_of(document) if text is None else self.lines.parse(text)
@@ -227,7 +231,9 @@ class RecordReader:
             values = [value for value in values if not math.isnan(value)] if is_flat else values
             if unit not in labels and (plan.others or "." in names[0]):
                 labels[unit] = self._label(record, plan, names[0], unit)
-            reading = Reading(series, values, moment, labels.get(unit, unit), weights, features, is_flat)
+            reading = Reading(
+                series, values, moment, labels.get(unit, unit), weights, features, is_flat
+            )
             found.append(reading if values and not math.isnan(sum(values)) else None)
         return found
 

@@ -103,7 +103,10 @@ def test_what_is_read(load, content, settings):
     assert by_agent(load(content, **settings)) == AB
 
 
-@pytest.mark.parametrize("cell", ["($2.50)", "-$2.50", "$-2.50", "$(2.50)", "(2.50 €)", "$2.50-", "2.50- €", "$   (2.50)"])
+@pytest.mark.parametrize(
+    "cell",
+    ["($2.50)", "-$2.50", "$-2.50", "$(2.50)", "(2.50 €)", "$2.50-", "2.50- €", "$   (2.50)"],
+)
 def test_accountants_negatives(load, cell):
     assert by_agent(load(f"agent,value\na,{cell}\n")) == {"a": [-2.5]}
 

@@ -22,6 +22,7 @@ from colme.node.io.ingest.lines import Cursor, LineSplitter
 from colme.protocol.errors import InputError
 from colme.protocol.values import flag_for
 from colme.settings.process import StreamOptions
+from colme.settings.table import names_in
 from colme.system.running import race
 
 log = logging.getLogger(__name__)
@@ -45,6 +46,8 @@ def reader_of(
 ) -> Callable[[Intake], Coroutine[Any, Any, None]] | None:
     if options.metric_column and not is_gateway:
         raise InputError("--metric-column needs --gateway, since other nodes have one metric")
+    if len(names_in(options.time_column)) > 2:
+        raise InputError("a node's --time-column names one column, or a date and a time of day")
     source = _source_for(options, is_gateway)
     if source is None:
         return None
