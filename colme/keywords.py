@@ -62,6 +62,7 @@ class Keywords(TypedDict, total=False):
     robust: bool
     level: float
     settle: int
+    no_screen: bool
     valid: str | Sequence[object] | Mapping[str, object]
     kind: str | Sequence[str] | Mapping[str, str]
     quantiles: float | Iterable[float]

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from colme.protocol.arrays import Bools, Floats
+from colme.protocol.ranges import parse_ranges
+from colme.settings import Settings
 
 # Data whose mean is within so many deviations of a limit would often cross it, if it could.
 NEAR = 1.25
@@ -24,6 +26,24 @@ class Bounds(NamedTuple):
 
     def clamp(self, values: Floats) -> Floats:
         return np.clip(values, self.low, self.high)
+
+
+class ValidRange:
+    """What --valid allows."""
+
+    def __init__(self, text: str) -> None:
+        self.low, self.high = np.array(parse_ranges(text)).T
+
+    @classmethod
+    def of(cls, settings: Settings) -> "ValidRange | None":
+        text = settings.estimates.common_range
+        return None if text is None else cls(text)
+
+    def holds(self, samples: Floats) -> Bools:
+        return np.asarray(((samples >= self.low) & (samples <= self.high)).all(axis=-1))
+
+    def clamp(self, samples: Floats) -> Floats:
+        return np.clip(samples, self.low, self.high)
 
 
 def limits_near(centre: Floats) -> Floats:

@@ -12,6 +12,7 @@ from colme.estimate.algorithm import Algorithm, Field, Inbox, Step, Summary
 from colme.estimate.gossip.defence import Defence
 from colme.estimate.gossip.kernel import Audience, Pace, aged, audience_of
 from colme.estimate.gossip.topics import Census, F, Frame, Terms, Topics
+from colme.estimate.screening.rule import Surroundings
 from colme.estimate.stage import Stage
 from colme.protocol.arrays import Array, Floats
 from colme.protocol.traits import Traits
@@ -45,6 +46,10 @@ class Gossiping(Algorithm, Generic[H]):
 
     @abstractmethod
     def read(self, own: Summary, heard: H) -> Answer: ...
+
+    def surroundings(self) -> Surroundings | None:
+        """What was last heard of the fleet's samples, for the screen. Each has the shape (K, D)."""
+        return None
 
     def held_out(self, own: Summary) -> Floats | None:
         """Shape (2, K, D): the squared error that the last answer saves, and going alone's."""

@@ -81,6 +81,8 @@ class Pipeline:
 
     def take_drifted(self, round_number: int) -> Bools | None:
         """Make this round's releases. Returns whom peers will see start afresh, if anyone."""
+        if isinstance(self.algorithm, Gossiping):
+            self.samples.review(self.algorithm.surroundings)
         drifted = self.samples.moments.take_drifted()
         if self.release:
             if self._understudy and drifted is not None:

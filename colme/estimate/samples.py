@@ -5,11 +5,13 @@ from itertools import pairwise
 
 import numpy as np
 
+from colme.estimate.bounds import ValidRange
 from colme.estimate.drift import DriftDetector
 from colme.estimate.families.beside import Families
-from colme.estimate.filters import Drift, Glitches, Valid
+from colme.estimate.filters import Drift, Valid
 from colme.estimate.release.base import Release
-from colme.estimate.screening.rule import ValidRange
+from colme.estimate.screening.rule import Surroundings
+from colme.estimate.screening.screen import Screen, is_screened
 from colme.estimate.stage import Arrays, Stage
 from colme.estimate.statistic import Moments
 from colme.estimate.steps import StepDetector
@@ -60,25 +62,27 @@ class Samples:
         # A release that bounds readings itself must count them all, or the count would tell.
         filters = not (release and release.clamps)
         self.valid = ValidRange.of(settings) if filters else None
-        self.screens = for_prior and filters
+        self.screens = filters and is_screened(settings, for_prior=for_prior)
         watches = settings.drift and not settings.has_model  # A model watches its own errors.
         self.moments = moments = Moments(
             hosted,
             settings.dimensions,
             sigma=settings.told_sigma,
             order=for_prior,
-            stepwise=watches and not self.screens,
+            stepwise=watches and not (for_prior and filters),
             # A live run may be started again without its --sigma.
             squares=settings.told_sigma is None or settings.live,
         )
         self._families = families
         around = families.apart if families and families.sides else None
+        features, restarts = len(settings.learning.features), settings.links.drift
+        self._screen = Screen(moments, features, restarts=restarts) if self.screens else None
         stages = (
             *(families.converting if families else ()),
             Valid(self.valid) if self.valid else None,
             *(families.ahead if families else ()),
             Around(around) if around and self.screens else None,
-            Glitches(settings, moments) if self.screens else None,
+            self._screen,
             release,
             *own,
             Around(around) if around and watches else None,
@@ -109,8 +113,12 @@ class Samples:
         """How many readings each series has left out; None where all are sure to count."""
         if not any(stage.sets_aside for stage in self._stages):
             return None
-        held = (s.screen.set_aside for s in self._stages if isinstance(s, Glitches))
-        return sum(held, self.moments.refused.copy())
+        return self.moments.refused + (self._screen.state["set_aside"] if self._screen else 0)
+
+    def review(self, fleet: Callable[[], Surroundings | None]) -> None:
+        """Judge the glitches again, by what was last heard."""
+        if self._screen and (heard := fleet()):
+            self._screen.review(heard)
 
     def add(self, readings: Readings) -> None:
         """Any number of readings of any series, oldest first."""

@@ -84,6 +84,12 @@ class Stage:
         restore_arrays(self.state, saved, self.name)
 
 
+def chosen(rows: Ints | int, hosted: int) -> Bools:
+    mask = np.zeros(hosted, bool)
+    mask[rows] = True
+    return mask
+
+
 def restore_arrays(
     state: dict[str, Array], saved: Arrays, owner: str, optional: Collection[str] = ()
 ) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from colme.estimate.blocks import BlockFigures
-from colme.estimate.screening.rule import ValidRange
+from colme.estimate.bounds import ValidRange
 from colme.protocol.arrays import Floats
 
 

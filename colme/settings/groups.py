@@ -220,6 +220,8 @@ class EstimateSettings(Options):
     """Quantiles of each agent's next sample, such as 0.5,0.95 for the columns q0.5 and q0.95."""
     half_life: Annotated[str | float | None, BeforeValidator(_half_life)] = None
     """A time such as 7d, or a number of samples, after which a sample counts half."""
+    no_screen: bool = False
+    """Count every sample within --valid. Else mix-colme and linear models set glitches aside."""
     release: Literal["exact", "blurred"] | None = None
     """What peers hear from mix-colme, the regressions and the other families. Default: blurred in
     live runs, and exact in experiments."""

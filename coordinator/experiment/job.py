@@ -30,8 +30,9 @@ from colme.coordinator.experiment.population import Population
 from colme.data.assumptions import warnings_for
 from colme.data.measures import WEIGHTS
 from colme.data.streams import Streams, load_streams
+from colme.estimate.bounds import ValidRange
 from colme.estimate.families.table import table_means
-from colme.estimate.screening.rule import ValidRange
+from colme.estimate.screening.screen import is_screened
 from colme.estimate.screening.table import kept_means, kept_of
 from colme.protocol import limits
 from colme.protocol.arrays import Floats, Ints
@@ -133,10 +134,11 @@ class Job:
         means = partial(
             kept_means,
             valid=valid,
-            glitches=self.traits.pools_by_prior and not asked.privacy,
+            glitches=is_screened(settings, for_prior=self.traits.pools_by_prior),
             restarts=settings.links.drift,
         )
-        if self.weights is None and not asked.kind and not isinstance(asked.valid, tuple):
+        is_plain = self.weights is None and not asked.kind and not isinstance(asked.valid, tuple)
+        if asked.privacy or (is_plain and not streams.series):
             return means(
                 valid.clamp(values) if valid and asked.privacy else values, streams.offsets
             )
@@ -240,7 +242,7 @@ def _kept(settings: Settings, traits: Traits, stream: Floats) -> Floats:
     valid = ValidRange.of(settings)
     if valid:
         stream = valid.clamp(stream) if settings.estimates.privacy else stream[valid.holds(stream)]
-    screens = traits.pools_by_prior and not settings.estimates.privacy and len(stream)
+    screens = is_screened(settings, for_prior=traits.pools_by_prior)
     return kept_of(stream, restarts=settings.links.drift) if screens else stream
 
 

@@ -10,6 +10,7 @@ from colme.estimate.families.weighing import weighed
 from colme.protocol.arrays import Floats, Ints
 from colme.protocol.ranges import for_metrics
 from colme.protocol.readings import Readings
+from colme.protocol.series import metric_codes
 from colme.settings import Settings
 
 
@@ -19,7 +20,7 @@ def table_means(
     metrics: Sequence[str],
     plain_means: Callable[[Floats, Ints], Floats],
 ) -> Floats:
-    """`plain_means` takes values and where each stream starts, and sets glitches aside."""
+    """`plain_means` takes a fleet's values and where each stream starts, and screens them."""
     asked, size, dimensions = settings.estimates, len(metrics), settings.dimensions
     kinds = np.array(for_metrics(asked.kind, metrics), str)
     values, weights = table.values.copy(), np.ones(len(table.rows))
@@ -42,7 +43,10 @@ def table_means(
 
     if table.weights is not None:
         return averaged(values)
-    means = plain_means(values, np.searchsorted(rows, np.arange(size + 1)))
+    means, codes = np.empty((size, dimensions)), metric_codes(metrics)
+    for code in np.unique(codes):
+        fleet, theirs = np.flatnonzero(codes == code), codes[rows] == code
+        means[fleet] = plain_means(values[theirs], np.searchsorted(rows[theirs], [*fleet, size]))
     if (is_angle := kinds == "angle").any():
         means[is_angle] = bearing(np.angle(averaged(on_circle(values)), deg=True))[is_angle]
     return means

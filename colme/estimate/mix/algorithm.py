@@ -8,8 +8,9 @@ import numpy as np
 
 from colme.estimate.algebra import TINY, per
 from colme.estimate.algorithm import Inbox, Summary
-from colme.estimate.bounds import Bounds
+from colme.estimate.bounds import Bounds, ValidRange
 from colme.estimate.family import Answer, Family, Heard
+from colme.estimate.gossip.tail import BELIEVABLE
 from colme.estimate.gossip.topics import Frame, Terms
 from colme.estimate.mix.noise import (
     MAX_LOUDNESS,
@@ -20,14 +21,14 @@ from colme.estimate.mix.noise import (
     noise_statistics,
     usual_noise,
 )
-from colme.estimate.mix.outcome import Outcome, furthest_shift
+from colme.estimate.mix.outcome import Outcome, furthest_shift, rein_in
 from colme.estimate.mix.posterior import Reading, decide, most_surplus, read
 from colme.estimate.mix.prior import MAX_EXCESS, MAX_RESIDUAL, Place, place_of, prior_statistics
 from colme.estimate.mix.start import start_prior, unconfirmed
 from colme.estimate.mix.topics import MAX_EVIDENCE, MAX_TALLY, MAX_WEIGHT, TOPICS, Fleet, Tally
 from colme.estimate.mix.unmeasured import read_by_range
 from colme.estimate.mix.view import view_of
-from colme.estimate.screening.rule import ValidRange
+from colme.estimate.screening.rule import Surroundings
 from colme.protocol.arrays import Array, Floats
 
 # The loudest agents' variance over the fleet's, in normal data, and the most that it may excuse.
@@ -63,6 +64,7 @@ class MixColme(Family[Fleet]):
         # A fit that starts from one agent alone is too narrow, and slow to widen.
         self._may_speak = vouched & ((self.each(inbox.degree) > 0) | (heard.fleet.whole.weight > 0))
         self._judged = None
+        rein_in(heard.fleet)
         return heard
 
     def _own(self, summary: Summary) -> Own:
@@ -105,6 +107,15 @@ class MixColme(Family[Fleet]):
 
     def spread(self, own: Summary) -> Floats:
         return fleet_variance(self.last_heard()).reshape(own.mean.shape)
+
+    def surroundings(self) -> Surroundings:
+        fleet = self.last_heard()
+        # A rare event is far larger than the deviation that it causes.
+        step = per(fleet.tail.loudest(), np.sqrt(fleet.spread.changes))
+        step *= (fleet.whole.weight > 0) & (fleet.spread.weight * fleet.spread.changes > 0)
+        step *= fleet.tail.scatter < BELIEVABLE
+        figures = fleet.whole.centre, np.sqrt(np.maximum(fleet.whole.variance, 0)), step
+        return Surroundings(*np.reshape(figures, (3, len(self.setup.ids), -1)))
 
     def leeway(self, fleet: Fleet) -> Floats:
         """Where few agents make most of the noise, an honest one stands out in many numbers."""

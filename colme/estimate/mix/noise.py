@@ -25,6 +25,8 @@ FULL_BLOCK_FREEDOM = 8
 FLEET_SIGNIFICANCE = 2.5
 OWN_SIGNIFICANCE = 5
 STUCK_ODDS = 100
+# In samples, or in rounds with none.
+WAIT = 5
 
 
 class Own(NamedTuple):
@@ -181,4 +183,7 @@ def noise_statistics(own: Own, fleet: Fleet) -> tuple[Spread, Tail, Halves, Corr
     )
     ratio = np.minimum(own.ratio, MAX_RATIO_STEP * np.maximum(fleet.correlation.ratio, 1))
     weight = np.minimum(own.block_freedom / FULL_BLOCK_FREEDOM, 1) * varies
-    return spread, fleet.tail.terms(own.variance), halves, Correlation(weight, ratio)
+    # Few samples cannot show up a glitch, so they found the tail only if no more are coming.
+    is_ripe = np.maximum(own.samples, fleet.census.age) >= WAIT
+    tail = fleet.tail.terms(own.variance, varies & is_ripe)
+    return spread, tail, halves, Correlation(weight, ratio)

@@ -30,6 +30,16 @@ def furthest_shift(fleet: Fleet) -> Floats:
     return UNUSUAL_DEVIATIONS * deviation + most_surplus(fleet)
 
 
+def rein_in(fleet: Fleet) -> None:
+    """What no honest fleet adds up to goes at once. Gossip would take long to forget it."""
+    surplus, room, shift, square, _, _ = fleet.estimates
+    furthest = furthest_shift(fleet)
+    np.minimum(room, most_surplus(fleet), out=room)
+    surplus[:] = refund_share(fleet) * room
+    np.clip(shift, -furthest, furthest, out=shift)
+    np.minimum(square, furthest**2, out=square)
+
+
 class Outcome(NamedTuple):
     own: Own
     fleet: Fleet

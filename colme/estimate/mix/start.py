@@ -74,6 +74,8 @@ def _drop_relics(fleet: Fleet, own: Summary, inbox: Inbox) -> None:
     seen = ((_seen_nearby(own, inbox) + own.deviation**2) * (own.count > 0)[:, None]).ravel()
     wide, loud = ((least > seen) & (seen > TINY) for least in needed)
     fleet.whole.weight[wide] = fleet.spread.weight[loud] = fleet.spread.variance[loud] = 0
+    for numbers in fleet.tail:
+        numbers[loud] = 0
 
 
 def _seen_nearby(own: Summary, inbox: Inbox) -> Floats:

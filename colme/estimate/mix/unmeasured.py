@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from colme.estimate.algebra import TINY, per
+from colme.estimate.bounds import ValidRange
 from colme.estimate.family import PACE
 from colme.estimate.gossip.kernel import Audience
 from colme.estimate.mix.noise import FLEET_SIGNIFICANCE, Own, believed, noise_of, usual_noise
@@ -13,7 +14,6 @@ from colme.estimate.mix.posterior import decide, read
 from colme.estimate.mix.prior import place_of
 from colme.estimate.mix.topics import TOPICS, Fleet
 from colme.estimate.mix.view import cautious_variance, view_of
-from colme.estimate.screening.rule import ValidRange
 from colme.protocol.arrays import Floats
 
 # The log likelihood that the parts gain over one normal by fitting the tails of Laplace noise.

@@ -7,9 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from colme.estimate.algorithm import Algorithm
-from colme.estimate.filters import chosen
 from colme.estimate.models.design import Design
-from colme.estimate.stage import Stage
+from colme.estimate.stage import Stage, chosen
 from colme.protocol.arrays import Array, Bools, Floats, Ints
 from colme.protocol.readings import Readings
 from colme.protocol.traits import Traits
@@ -93,6 +92,13 @@ class Learning(Stage):
     def fade(self, rows: Ints, share: Floats) -> None:
         self._model.fade(rows, share)
         super().fade(rows, share)
+
+    def readmit(self, readings: Readings, since: float) -> None:
+        self.add_series(readings)
+
+    def restart(self, rows: Bools, *, drifted: bool) -> None:
+        self.forget(rows)
+        self.after.restart(rows, drifted=drifted)
 
     def forget(self, rows: Bools) -> None:
         self._model.drop(np.flatnonzero(rows))

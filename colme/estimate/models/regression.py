@@ -18,6 +18,7 @@ from colme.estimate.models.fitted import standardised
 from colme.estimate.models.fitting import EVERYONE, NOISE_ROWS, Fit, Fitting
 from colme.estimate.models.message import MAX_AGE, PACE, Scale, within_bounds
 from colme.estimate.models.prior import Fleet, contribution_of
+from colme.estimate.screening.rule import LOUD_END, Surroundings
 from colme.estimate.stage import Draw, Stage
 from colme.estimate.student import student_quantile
 from colme.protocol.arrays import Array, Bools, Floats, Ints
@@ -79,6 +80,14 @@ class Regression(Model, Gossiping[Scale]):
 
     def spread(self, own: Summary) -> Floats:
         return Scale.of(self.state["census"]).working_variance[:, -1:]
+
+    def surroundings(self) -> Surroundings:
+        """Were deviations log-normal, their variances' two means would tell how they scatter."""
+        heard = Scale.of(self.state["census"])
+        variance, least = heard.working_variance[:, -1:], heard.least[:, -1:]
+        scatter = np.sqrt(np.log(np.maximum(over(variance, least), 1)) / np.pi)
+        step = np.sqrt(least) * np.exp(LOUD_END * scatter)
+        return Surroundings(heard.mean[:, -1:].copy(), np.sqrt(variance), step)
 
     def initial_state(self) -> dict[str, Array]:
         return self._own.initial_state()

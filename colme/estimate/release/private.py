@@ -6,9 +6,9 @@ from statistics import NormalDist
 import numpy as np
 
 from colme.estimate.blocks import BlockFigures
+from colme.estimate.bounds import ValidRange
 from colme.estimate.release import laplace
 from colme.estimate.release.base import Release
-from colme.estimate.screening.rule import ValidRange
 from colme.estimate.summary import Summary
 from colme.protocol.arrays import Bools, Floats, Ints
 from colme.protocol.control import Promise

@@ -1,15 +1,14 @@
-"""When a value is so far from an agent's other samples that it is taken for a glitch.
+"""When a value stands alone: far from its agent's other samples, by more than the fleet's tail.
 
 The rule has no units, and errs towards keeping. docs/estimates.md states it in words.
 """
 
+from itertools import count as counter
 from typing import NamedTuple
 
 import numpy as np
 
 from colme.protocol.arrays import Bools, Floats
-from colme.protocol.ranges import parse_ranges
-from colme.settings import Settings
 
 # How many times their range a value must lie beyond the others. Heavy tails stay well within it.
 RANGES = 20.0
@@ -17,6 +16,10 @@ RANGES = 20.0
 ODDS_OF_HUDDLING = 50.0
 # Equal samples have no range, so only a value of another magnitude is far from them.
 MAGNITUDES = 30.0
+# So many different values are readings, and not one or two codes.
+VARIED = 3
+# The loudest agents' deviations lie so many mean distances above the usual, as logarithms.
+LOUD_END = 4
 
 
 class Extent(NamedTuple):
@@ -26,6 +29,22 @@ class Extent(NamedTuple):
     high: Floats
     samples: Floats
     nonzero: Floats
+
+
+class Surroundings(NamedTuple):
+    """What the rule knows of the fleet, by coordinate."""
+
+    centre: Floats
+    spread: Floats
+    """The deviation of the agents' means."""
+    step: Floats
+    """How much the samples of the loudest agents differ; 0 where nothing is known."""
+
+    def disowns(self, kept: Extent) -> Bools:
+        """Whether the kept samples are one value, far from all that the fleet has."""
+        far = np.abs(kept.low - self.centre) > RANGES * (self.step + self.spread)
+        lone = (kept.low == kept.high) & (kept.low != 0) & (self.step > 0)
+        return np.asarray((lone & far).any(axis=-1))
 
 
 def extent_of(samples: Floats) -> Extent:
@@ -38,53 +57,62 @@ def extent_of(samples: Floats) -> Extent:
     )
 
 
-def is_far(values: Floats, others: Extent) -> Bools:
+def is_far(values: Floats, others: Extent, step: Floats) -> Bools:
     """By coordinate. Zero means that nothing happened: it is never far, and shows no scale."""
     low, high, count, nonzero = others
     level = np.maximum(np.abs(low), np.abs(high))
-    margin = (ODDS_OF_HUDDLING * values.shape[-1]) ** (1 / np.maximum(nonzero - 1, 1))
-    # The rarer events are, the more of the mean one of them can rightly be.
-    rarity = count / np.maximum(nonzero, 1)
-    reach = np.where(
-        high > low,
-        np.maximum(RANGES * margin * rarity * (high - low), level / 2),
-        MAGNITUDES * np.minimum(level, np.abs(values)),
-    )
-    far: Bools = (np.maximum(values - high, low - values) > reach) & (nonzero > 1) & (values != 0)
+    scale = np.maximum(high - low, step)
+    if not (is_told := step > 0).all():
+        # With no fleet to ask, few samples may huddle by chance, and rare events may be any size.
+        margin = (ODDS_OF_HUDDLING * values.shape[-1]) ** (1 / np.maximum(nonzero - 1, 1))
+        alone = np.where(
+            high > low,
+            margin * count / np.maximum(nonzero, 1) * scale,
+            MAGNITUDES / RANGES * np.minimum(level, np.abs(values)),
+        )
+        scale = np.where(is_told, scale, np.where(nonzero > 1, alone, np.inf))
+    reach = np.maximum(RANGES * scale, level / 2)
+    far: Bools = (np.maximum(values - high, low - values) > reach) & (values != 0)
     return far
 
 
-def contradicted(samples: Floats) -> Bools:
-    """Which of (..., n, D) samples are far from most of the others, whatever their order.
+def distinct(samples: Floats) -> Floats:
+    """How many different values each coordinate has, along the last axis but one."""
+    rises = np.diff(np.sort(samples, axis=-2), axis=-2) > 0
+    count: Floats = rises.sum(axis=-2, keepdims=True) + 1.0
+    return count
 
-    The majority around the median takes in whatever is not far from it, until nothing more is.
+
+def contradicted(samples: Floats, fleet: Surroundings) -> Bools:
+    """Which of (..., n, D) samples stand alone, whatever their order.
+
+    A core takes in whatever is not far from it, until nothing more is. It is the majority around
+    the median if that varies, as no code does, and else the value nearest to the fleet.
     """
+    centre, step = fleet.centre[..., None, :], fleet.step[..., None, :]
     sized = np.where(samples == 0, np.nan, samples)
-    middle = (~np.isnan(sized)).sum(axis=-2, keepdims=True) // 2
+    count = (~np.isnan(sized)).sum(axis=-2, keepdims=True)
+    middle = count // 2
     distance = np.abs(sized - np.take_along_axis(np.sort(sized, axis=-2), middle, axis=-2))
     far = distance > np.take_along_axis(np.sort(distance, axis=-2), middle, axis=-2)
-    while far.any():
-        majority = extent_of(np.where(far, np.nan, samples))
-        still = far & is_far(samples, Extent(*(part[..., None, :] for part in majority)))
-        if np.array_equal(still, far):
+    distance = np.abs(samples - centre)
+    further = (distance > np.fmin.reduce(distance, axis=-2, keepdims=True)) & (samples != 0)
+    far = np.where((step > 0) & (distinct(np.where(far, np.nan, sized)) < VARIED), further, far)
+    # A tail does not repeat itself, so a fleet that many codes have misled cannot vouch for one.
+    repeated = np.zeros(samples.shape, bool)
+    if (step > 0).any() and (distinct(sized) < count).any():
+        repeated = (samples[..., None, :] == samples[..., None, :, :]).sum(axis=-2) > 1
+    for attempt in counter():
+        core = extent_of(np.where(far, np.nan, samples))
+        others = Extent(*(part[..., None, :] for part in core))
+        still = far & is_far(samples, others, step)
+        if repeated.any():
+            # Against a core of one value this is only a delay, in which the core may come to vary.
+            doubted = far & repeated & ((others.high > others.low) | (attempt == 0))
+            own = others._replace(nonzero=np.maximum(others.nonzero, 2))
+            still |= doubted & is_far(samples, own, 0 * step)
+        if np.array_equal(still, far) and (attempt or not repeated.any()):
             break
         far = still
-    return np.asarray(far.any(axis=-1))
-
-
-class ValidRange:
-    """What --valid allows."""
-
-    def __init__(self, text: str) -> None:
-        self.low, self.high = np.array(parse_ranges(text)).T
-
-    @classmethod
-    def of(cls, settings: Settings) -> "ValidRange | None":
-        text = settings.estimates.common_range
-        return None if text is None else cls(text)
-
-    def holds(self, samples: Floats) -> Bools:
-        return np.asarray(((samples >= self.low) & (samples <= self.high)).all(axis=-1))
-
-    def clamp(self, samples: Floats) -> Floats:
-        return np.clip(samples, self.low, self.high)
+    disowned = fleet.disowns(core)[..., None] & ~np.isnan(samples[..., 0])
+    return np.asarray(far.any(axis=-1) | disowned)

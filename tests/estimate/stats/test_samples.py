@@ -3,8 +3,6 @@ import copy
 import numpy as np
 import pytest
 
-from colme.estimate.screening.rule import ValidRange
-from colme.estimate.screening.table import kept_means
 from colme.protocol.readings import Readings
 from support.screened import given, samples_for
 
@@ -74,11 +72,10 @@ def test_events_among_zeros_are_kept(sizes, share):
         assert given(stream).mean[0, 0] == pytest.approx(stream.mean())
 
 
-@pytest.mark.parametrize(("share", "deviation"), [(0.03, 50), (0.45, 0)])
-def test_a_second_state_is_kept_once_it_has_shown_itself(share, deviation):
+def test_a_second_state_is_kept_once_it_has_shown_that_it_varies():
     random, stream = np.random.default_rng(4), readings(1000, deviation=0.1)
-    busy = random.random(1000) < share
-    stream[busy] = random.normal(2000, deviation, busy.sum())
+    busy = random.random(1000) < 0.03
+    stream[busy] = random.normal(2000, 50, busy.sum())
     assert_holds(given(np.insert(stream, 30, 1e38)), stream, 1)
 
 
@@ -96,9 +93,19 @@ def test_values_that_persist_are_a_new_level():
     assert watched.moments.take_drifted().all()
 
 
-def test_a_sensor_that_fails_for_a_while_recovers():
-    after = readings(30, seed=1)
-    assert_holds(given([*readings(100), *[65535] * 15, *after], drift=True), after, 0)
+@pytest.mark.parametrize("drift", [False, True])
+def test_a_sensor_that_fails_for_a_while_loses_nothing(drift):
+    good = readings(130)
+    assert_holds(given(np.insert(good, 100, [65535] * 300), drift=drift), good, 300)
+
+
+def test_a_stream_that_never_varied_can_step_to_another_constant():
+    assert given([*[1] * 50, *[500] * 20], drift=True).mean[0, 0] == 500
+
+
+def test_no_screen_counts_every_sample():
+    stream = np.insert(readings(50), 25, 65535)
+    assert given(stream, no_screen=True).mean[0, 0] == pytest.approx(stream.mean())
 
 
 def test_an_early_glitch_does_not_dull_the_watch_for_drift():
@@ -172,18 +179,6 @@ def test_batches_and_restarts_change_nothing(drift, dimensions, for_prior):
     assert bool(watched) == drift
     for name in watched:
         assert (batched.save()[name] == singly.save()[name]).all()
-
-
-def test_a_tables_truth_is_what_its_agents_end_with():
-    streams = troubled_streams(7, 120, 1)
-    parts = [streams[:length, agent] for agent, length in enumerate([1, 2, 3, 5, 19, *[120] * 5])]
-    parts += [np.array([[-999.0]]), readings(50)[:, None]]
-    offsets = np.cumsum([0, *map(len, parts)])
-    truth = kept_means(
-        np.concatenate(parts), offsets, ValidRange("0:"), glitches=True, restarts=False
-    )
-    ends = [given(part, valid="0:").summary().mean_or_nan()[0] for part in parts]
-    assert truth == pytest.approx(np.array(ends), nan_ok=True)
 
 
 @pytest.mark.parametrize("hosted", [1, 6])
