@@ -77,7 +77,7 @@ class Moments(Stage):
         step = values - self.mean
         self.mean = self.mean + step / self.count[:, None]
         if self._needs_squares:
-            self.squares += step * (values - self.mean)
+            self.squares += step**2 * ((self.count - 1) / self.count)[:, None]
 
     def add_series(self, readings: Readings) -> None:
         if self._blocks:

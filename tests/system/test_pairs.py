@@ -62,8 +62,10 @@ async def run_live(club, features):
 
     async def has_pooled():
         if "models" in features:
-            answer = await nodes["south"].predict({"features": {"x": 3}}, agent="south/0")
-            return answer.get("prediction") == pytest.approx(8, abs=0.1)
+            answer = await nodes["south"].predict(
+                {"features": {"x": 3}}, **series | {"agent": "south/0"}
+            )
+            return answer.get("prediction") == pytest.approx(MEANS[metric or "heat"] + 3, abs=0.1)
         status, page = [await club.ask("GET", f"/api/{route}") for route in ("status", "estimates")]
         rows = [row for row in page["series"] if row["samples"] == 64]
         return (
@@ -77,7 +79,8 @@ async def run_live(club, features):
     for row in () if "models" in features else rows:
         own_mean = sent[row["agent"], row["metric"]].mean()
         assert row["estimate"] == pytest.approx(MEANS[row["metric"] or "heat"], abs=0.5)
-        assert (row["local_mean"] == pytest.approx(own_mean, abs=1e-9)) != ("privacy" in features)
+        is_exact = not {"privacy", "invitations"} & features
+        assert (row["local_mean"] == pytest.approx(own_mean, abs=1e-9)) == is_exact
 
 
 @pytest.mark.parametrize("pair", [pair for pair in TABLE if pair[0] in FEATURES], ids="+".join)

@@ -18,7 +18,8 @@ class LinearFitting(Fitting):
 
     def unexplained(self, rows: Ints, variance: Floats) -> Floats:
         state = self.state
-        noise = np.maximum(state["noise"][rows], state["usual_noise"][rows])
+        theirs = state["usual_noise"][rows] * (state["census"][rows, 0] > 0)
+        noise = np.maximum(state["noise"][rows], theirs)
         found: Floats = noise * state["scale"][rows, -1] ** 2
         return np.where(found > 0, found, variance)
 

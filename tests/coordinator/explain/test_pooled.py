@@ -56,7 +56,7 @@ def test_the_report_shows_own_and_pooled_side_by_side(result):
     page, row = (result.path / "report.html").read_text(), row_of(result, "s0")
     names = ("local_mean", "estimate", "pooled_low", "pooled_high")
     assert "".join(f"<td>{row[name]:.6g}</td>" for name in names) in page
-    assert "pooled estimates with intervals" in page and "Saved by pooling" in page
+    assert "A bar is the interval, a dot the estimate" in page and "Saved by pooling" in page
 
 
 @pytest.mark.parametrize("algorithm", ["b-colme", "mix-colme"])

@@ -39,7 +39,7 @@ async def predicts(client, question, expected, **query):
 
 
 async def test_rows_by_http_and_from_a_file(site):
-    await site.start_coordinator(**SHOP)
+    await site.start_coordinator(**SHOP, release="exact")
     (path := site.folder / "rows.csv").write_text("x,sky,value\n1,dry,2\n,wet,5\n2,wet,9\n")
     busy, idle = await site.start_node("busy"), await site.start_node("idle")
     filed = await site.start_node("filed", {"input": str(path)})
@@ -99,7 +99,7 @@ async def test_an_embedded_agent_with_a_learner(site, monkeypatch):
 
 
 async def test_an_embedded_gateway_learns_and_predicts(site):
-    await site.start_coordinator(**SHOP)
+    await site.start_coordinator(**SHOP, release="exact")
     question = {"x": 1, "sky": "wet"}
     async with colme.Gateway(site.url, name="hub") as hub:
         for name in ("a", "b"):
