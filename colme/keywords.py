@@ -47,6 +47,9 @@ class Keywords(TypedDict, total=False):
     features: str | Sequence[str]
     model: str
     cycle: str | Sequence[str]
+    step: str
+    season: str | Sequence[str]
+    history: int
     categories: Mapping[str, Sequence[object]]
     resample: bool
     graph: "StrPath | networkx.Graph[Any]"

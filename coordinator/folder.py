@@ -18,8 +18,17 @@ from colme.coordinator.run.run import Run
 from colme.coordinator.store.database import DATABASE_FILE, Database
 from colme.coordinator.store.learnt import fleet_gain, metric_gains, read_fleet, read_models
 from colme.coordinator.store.tables import agent_tables, metrics_table
+from colme.coordinator.store.tracked import read_alerts, read_tracks
+from colme.estimate.tracking.tracks import alerts_table
 from colme.protocol.errors import InputError
-from colme.results.result import MODEL_FILES, REPORT_FILE, SUMMARY_FILE, TABLES, Result
+from colme.results.result import (
+    MODEL_FILES,
+    REPORT_FILE,
+    SUMMARY_FILE,
+    TABLES,
+    TRACKING_FILES,
+    Result,
+)
 from colme.settings.loading import SUMMARY_FORMAT
 from colme.system.locking import lock_folder
 from colme.system.wording import some_of
@@ -31,6 +40,7 @@ LOG_FOLDER = "logs"
 LOG_FILE = Path(LOG_FOLDER, "coordinator.log")
 URL_FILE = "coordinator.url"
 RESULT_FILES = (SUMMARY_FILE, REPORT_FILE, *(f"{name}.csv" for name in TABLES), *MODEL_FILES)
+RESULT_FILES += TRACKING_FILES
 DATABASE_FILES = (DATABASE_FILE, f"{DATABASE_FILE}-wal", f"{DATABASE_FILE}-shm")
 
 
@@ -140,7 +150,12 @@ def collect_result(run: Run, folder: Path | None) -> Result:
     estimates, links = agent_tables(run.job, run.database)
     metrics = metrics_table(run.job, run.database.totals())
     models = read_models(run.settings, run.database)
-    result = Result(summary, estimates, metrics, links, folder, models)
+    tracks, alerts = read_tracks(run.database), {}
+    if "now" in estimates:
+        alerts = alerts_table(read_alerts(run.database))
+    if tracks:
+        summary["steps"] = {track.metric: track.grid.in_words() for track in tracks}
+    result = Result(summary, estimates, metrics, links, folder, models, tracks, alerts)
     if folder:
         result.write(folder)
     return result

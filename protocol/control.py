@@ -14,6 +14,7 @@ from colme.protocol.peer import Health
 from colme.protocol.ranges import Epsilon, Ranges
 from colme.protocol.records import COLUMN_NAME
 from colme.protocol.series import Series, series_of
+from colme.protocol.tracking import MAX_ALERTS, Alert, Plan
 
 CONTROL_PATH = "/control"
 MAX_COLUMNS = limits.MAX_EXTRA_COLUMNS + len(COLUMNS)
@@ -136,6 +137,10 @@ class Report(Message):
     snapshot: Snapshot | None = None
     new_series: SeriesList | None = None
     """Those of a gateway that still need numbers."""
+    tracks: bytes = b""
+    """What an experiment has tracked, in its last report, as in tracks.npz."""
+    alerts: Annotated[list[Alert], Field(max_length=MAX_ALERTS)] | None = None
+    """All of a live node's, whenever they change."""
     ending: Ending | None = None
     durable: bool = False
     """As in `Register`, for a node that keeps checkpoints only from its first sample."""
@@ -192,6 +197,8 @@ class Assignment(Message):
     stream_times: bytes = b""
     stream_weights: bytes = b""
     """These two are as in `Readings`, and empty where the run has no use for them."""
+    plans: list[Plan] = Field(default_factory=list)
+    """The metrics that an experiment tracks through time."""
     network: Network
     gateway: bool = False
     metrics: list[str] = Field(default_factory=list)

@@ -14,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from colme.protocol.arrays import Array, Floats
 from colme.protocol.series import SAMPLED_AT
+from colme.protocol.tracking import Alert
 
 Value = float | list[float] | None
 Kind = Literal["value", "count", "truth", "time", "flag", "hidden"]
@@ -190,6 +191,8 @@ class Estimate(Figures, _Own):
     """Null unless a gateway was told one."""
     unit: str | None = None
     """Null unless one of its readings has named one."""
+    alerts: list[Alert] = Field(default_factory=list)
+    """Those that last."""
 
 
 class Prediction(BaseModel):

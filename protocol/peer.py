@@ -6,6 +6,7 @@ from pydantic import Field
 
 from colme.protocol.codec import Decoder, Index, Message, Name, RoundNumber, Tally
 from colme.protocol.handshake import Refusal
+from colme.protocol.tracking import Call, Sum
 
 Health = Literal["alive", "suspect", "dead", "left"]
 """How a node looks to a peer or to the coordinator."""
@@ -69,7 +70,7 @@ class Goodbye(Message):
     type: Literal["goodbye"] = "goodbye"
 
 
-PeerMessage = Frame | LinkChanges | Heartbeat | Goodbye
+PeerMessage = Frame | LinkChanges | Heartbeat | Goodbye | Call | Sum
 
 decode_hello = Decoder[Hello | Refusal](Annotated[Hello | Refusal, Field(discriminator="type")])
 decode_peer_message = Decoder[PeerMessage](Annotated[PeerMessage, Field(discriminator="type")])

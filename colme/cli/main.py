@@ -28,6 +28,8 @@ COMMANDS: Table = {
         "report": ("report:command", "Draw a run again, or compare runs and sweeps."),
         "estimates": ("estimates:command", "Show each estimate with its interval."),
         "explain": ("explain:command", "Show whom an agent pools with, and why."),
+        "alerts": ("tracking:alerts", "Show which series need attention, and why."),
+        "forecast": ("tracking:forecast", "Forecast each series of a run."),
         "predict": ("predict:command", "Predict the rows of a table by a run's models."),
     },
     "Set up a fleet": {

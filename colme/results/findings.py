@@ -67,6 +67,7 @@ def findings(result: Outcome) -> list[str]:
     ]
     if result.status != "failed":
         lines += _absences(result)
+    lines += _tracked(result)
     if _has_one_row_each(result):
         return [*lines, ONE_ROW]
     if liars := int(np.sum(result.estimates.get("liar", 0))):
@@ -95,6 +96,11 @@ def findings(result: Outcome) -> list[str]:
     if has_agents and len(metrics["round"]) and (has_graph(result) or metrics["live_links"].any()):
         lines.append(_links(result, metrics))
     return [*lines, RESAMPLED] if is_resampled else lines
+
+
+def _tracked(result: Outcome) -> Iterator[str]:
+    for metric, steps in result.summary.get("steps", {}).items():
+        yield f"Tracked {metric or 'the readings'} in {steps}; see readings.csv and alerts.csv."
 
 
 def _has_one_row_each(result: Outcome) -> bool:

@@ -5,17 +5,21 @@ import csv
 import json
 import math
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+import zipfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TextIO
 
 import numpy as np
 
 from colme.estimate.models.stored import MODELS_FILE, Models
+from colme.estimate.tracking.tracks import TRACKS_FILE, Track, joined, packed, steps_ahead, unpacked
 from colme.protocol.arrays import Array
 from colme.protocol.errors import ColmeError, InputError
 from colme.protocol.estimate import COLUMNS
+from colme.protocol.tracking import Alert
 from colme.results.findings import findings
 from colme.results.outcome import Outcome, Table, main_columns
 from colme.settings.loading import SUMMARY_FORMAT
@@ -29,12 +33,14 @@ SUMMARY_FILE = "summary.json"
 REPORT_FILE = "report.html"
 TABLES = ("estimates", "metrics", "links")
 MODEL_FILES = (MODELS_FILE, "coefficients.csv")
+TRACKING_FILES = (TRACKS_FILE, "readings.csv", "alerts.csv")
 KINDS: dict[str, type] = {"count": int, "truth": bool, "time": str}
 # Of each table; all other columns are floats.
 COLUMN_TYPES: dict[str, dict[str, type]] = {
     "estimates": {"agent": str, "samples": int, "live_links": int, "group": int}
     | {"metric": str, "liar": int, "flags": str}
     | {name: KINDS[column.kind] for name, column in COLUMNS.items() if column.kind in KINDS},
+    "alerts": dict.fromkeys(Alert.model_fields, str),
     "metrics": {"round": int, "agents": int, "live_links": int},
     "links": {"a": str, "b": str, "initial": int, "live": int},
 }
@@ -55,6 +61,26 @@ class Result(Outcome):
     """The folder with these results, if they were written."""
     models: Models | None = None
     """What `colme.predict` needs, if the run learnt a model."""
+    tracks: Sequence[Track] = ()
+    """What `readings` and `forecast` are read from, if a table was tracked through time."""
+    alerts: Table = field(default_factory=dict)
+    """A row for each alert, as in alerts.csv."""
+
+    @cached_property
+    def readings(self) -> Table:
+        """A row for each series and step, as in readings.csv."""
+        return joined([track.readings() for track in self.tracks])
+
+    def forecast(self, ahead: str | int | None = None) -> Table:
+        """A row for each series and step, for a time such as "24h" or a number of steps."""
+        if not self.tracks:
+            raise InputError(
+                "these results have no forecasts. Those need a table with times at regular steps, "
+                "or --step; in a live run, ask a node's GET /forecast"
+            )
+        asked = "" if ahead is None else str(ahead)
+        counts = (steps_ahead(asked, track.grid, track.ahead.shape[1]) for track in self.tracks)
+        return joined([*map(Track.forecasts, self.tracks, counts)])
 
     @property
     def coefficients(self) -> Table:
@@ -80,15 +106,22 @@ class Result(Outcome):
         note = tag("small", f'{which}to_frame("{name}") gives the whole table.')
         return str(tag("div", *parts, first_rows(columns, NOTEBOOK_ROWS), note, class_=NO_FORMULAS))
 
-    def to_frame(self, table: str = "estimates") -> "pandas.DataFrame":
-        """One of estimates, metrics, links and coefficients as a DataFrame."""
-        if table not in TABLES and not (table == "coefficients" and self.models):
-            raise InputError(f"there is no table {table!r}; choose from {', '.join(TABLES)}")
+    def to_frame(self, table: str = "estimates", **how: Any) -> "pandas.DataFrame":
+        """A table as a DataFrame. "forecast" takes `ahead`."""
+        names = [*TABLES, *["coefficients"] * bool(self.models), *["alerts"] * bool(self.alerts)]
+        names += ["readings", "forecast"] * bool(self.tracks)
+        if table not in names:
+            raise InputError(f"there is no table {table!r}; choose from {', '.join(names)}")
         try:
             import pandas
         except ImportError:
             raise ColmeError("DataFrames need pandas: pip install pandas") from None
-        return pandas.DataFrame(getattr(self, table))
+        frame = pandas.DataFrame(
+            self.forecast(**how) if table == "forecast" else getattr(self, table)
+        )
+        for name in {"time", "start", "end"}.intersection(frame):
+            frame[name] = pandas.to_datetime(frame[name], format="ISO8601", utc=True)
+        return frame
 
     def write(self, folder: Path) -> None:
         """Write the result files. The summary comes last, so a folder that has one is whole."""
@@ -98,6 +131,11 @@ class Result(Outcome):
             self.models.write(folder)
         if coefficients := self.coefficients:
             write_table(folder / "coefficients.csv", coefficients)
+        if self.tracks:
+            (folder / TRACKS_FILE).write_bytes(packed(self.tracks))
+            write_table(folder / "readings.csv", self.readings)
+        if self.alerts:
+            write_table(folder / "alerts.csv", self.alerts)
         with replacing(folder / SUMMARY_FILE) as file:
             json.dump(self.summary, file, indent=2)
             file.write("\n")
@@ -114,14 +152,16 @@ class Result(Outcome):
             tables = []
             for name in TABLES:
                 tables.append(_read_table(path := folder / f"{name}.csv"))
+            alerts = _read_table(path) if (path := folder / "alerts.csv").exists() else {}
+            tracks = unpacked(path.read_bytes()) if (path := folder / TRACKS_FILE).exists() else []
         except InputError:
             raise
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}; name a run's --out folder") from None
-        except (ValueError, KeyError, TypeError, csv.Error) as error:
+        except (ValueError, KeyError, TypeError, EOFError, csv.Error, zipfile.BadZipFile) as error:
             raise InputError(f"{path} is damaged, or not as colme wrote it: {error}") from None
         models = Models.load(folder, summary.get("settings", {}))
-        return cls(summary, tables[0], tables[1], tables[2], folder, models)
+        return cls(summary, tables[0], tables[1], tables[2], folder, models, tracks, alerts)
 
 
 @contextlib.contextmanager

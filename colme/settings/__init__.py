@@ -26,12 +26,14 @@ from colme.settings.groups import (
 )
 from colme.settings.models import ModelSettings
 from colme.settings.table import TableSettings
+from colme.settings.tracking import TrackingSettings
 
 
 # pydantic lists the fields of the last base first.
 class Experiment(
     LaunchSettings,
     ScheduleSettings,
+    TrackingSettings,
     EstimateSettings,
     LinkSettings,
     ModelSettings,
@@ -94,6 +96,7 @@ class Settings(_Flat):
     learning: ModelSettings
     links: Linking
     estimates: EstimateSettings
+    tracking: TrackingSettings
     schedule: Timing
     launch: LaunchSettings
 
@@ -143,6 +146,12 @@ class Settings(_Flat):
         return self.schedule.live if release is None else release == "blurred"
 
     @property
+    def can_track(self) -> bool:
+        """Whether series that report regularly are tracked through time."""
+        is_plain = self.dimensions == 1 and not self.learning.has_model
+        return is_plain and self.tracking.step != "off"
+
+    @property
     def last_exchange(self) -> int | None:
         """Between nodes, the exchanges of --settle count on from the last round."""
         return self.method.rounds and self.method.rounds + (self.estimates.settle or 0)
@@ -175,7 +184,7 @@ class Settings(_Flat):
 
 
 GROUPS: dict[str, type[Options]] = get_type_hints(Settings)
-NODE_GROUPS = ("method", "learning", "links", "estimates", "schedule")
+NODE_GROUPS = ("method", "learning", "links", "estimates", "tracking", "schedule")
 GROUP_OF = {name: group for group, model in GROUPS.items() for name in model.model_fields}
 _READ_FROM = GROUP_OF | {
     name: group for group, model in GROUPS.items() for name in {*dir(model)} - {*dir(Options)}

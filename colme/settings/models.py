@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from colme.protocol import limits
 from colme.protocol.values import Options, listed
 
-UNITS = {"s": 1, "min": 60, "h": 3600, "d": 86_400, "w": 604_800, "y": 31_556_952}
+UNITS = {"s": 1, "min": 60, "h": 3600, "d": 86_400, "w": 604_800, "mo": 2_629_746, "y": 31_556_952}
 REGRESSIONS = {"linear": "mix-linear", "logistic": "mix-logistic"}
 """The algorithm behind each built-in --model."""
 

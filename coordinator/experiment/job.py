@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -27,6 +27,7 @@ from colme.coordinator.experiment.families import (
     graph_of_metrics,
 )
 from colme.coordinator.experiment.population import Population
+from colme.coordinator.experiment.steps import plans_for
 from colme.data.assumptions import warnings_for
 from colme.data.measures import WEIGHTS
 from colme.data.streams import Streams, load_streams
@@ -39,6 +40,7 @@ from colme.protocol.arrays import Floats, Ints
 from colme.protocol.errors import InputError
 from colme.protocol.readings import Readings
 from colme.protocol.series import Series
+from colme.protocol.tracking import Plan
 from colme.protocol.traits import Traits
 from colme.settings import Experiment, Settings
 from colme.settings.files import INCIDENTAL, identity_of
@@ -69,6 +71,8 @@ class Job:
     notes: list[str]
     """Warnings for the user."""
     asked: Experiment
+    plans: Sequence[Plan] = ()
+    """The metrics of a table that are tracked through time."""
     based_on: str | None = None
     """The built-in algorithm that the run's is, or is a subclass of."""
 
@@ -115,7 +119,7 @@ class Job:
     @property
     def times(self) -> Floats | None:
         """Of the table's samples, where nodes need them."""
-        needed = isinstance(self.settings.estimates.half_life, str)
+        needed = self.plans or isinstance(self.settings.estimates.half_life, str)
         return self.streams.times if self.streams and needed else None
 
     @cached_property
@@ -159,7 +163,9 @@ class Job:
         if self.streams:
             digest.update(np.ascontiguousarray(self.streams.values).data)
             digest.update(self.streams.offsets.tobytes())
-            for column in (self.streams.rows, self.times, self.weights):
+            # Runs that were stored before their times counted must still be recognized.
+            fades = isinstance(self.settings.estimates.half_life, str)
+            for column in (self.streams.rows, self.times if fades else None, self.weights):
                 digest.update(b"" if column is None else column.tobytes())
         return digest.hexdigest()
 
@@ -229,11 +235,22 @@ def build_job(
         notes += warnings_for(
             streams, settings.told_sigma, resampled=unordered, cuts=traits.cuts, kept=kept
         )
+    plans, remarks = plans_for(settings, streams)
+    notes += remarks
     if names is None:
         digits = len(str(agents - 1))
         names = [] if experiment.live else [f"a{agent:0{digits}}" for agent in range(agents)]
     return Job(
-        settings, traits, names, edges, directed_links, population, streams, notes, experiment
+        settings,
+        traits,
+        names,
+        edges,
+        directed_links,
+        population,
+        streams,
+        notes,
+        experiment,
+        plans=plans,
     )
 
 

@@ -267,6 +267,7 @@ class Roster:
             stream_values=values,
             stream_times=times,
             stream_weights=weights,
+            plans=[*job.plans],
             network=self.network(member),
             gateway=member.record.gateway,
             metrics=[each.metric for each in (member.series if is_live else series)],

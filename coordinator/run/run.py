@@ -8,6 +8,8 @@ import math
 import secrets
 from collections.abc import Iterable
 
+from pydantic_core import to_json
+
 from colme.coordinator.experiment.job import Job
 from colme.coordinator.run.changes import apply_changes
 from colme.coordinator.run.checks import (
@@ -287,6 +289,10 @@ class Run:
                 self.database.put_snapshot(record.node, report.snapshot)
                 record.clipped = clipped_by(member.agents, report.snapshot)
                 self._learnt = None
+            if report.tracks and self.job.plans:
+                self.database.put_tracked(record.node, "tracks", report.tracks)
+            if report.alerts is not None:
+                self.database.put_tracked(record.node, "alerts", to_json(report.alerts))
             if report.round:
                 record.round = report.round
                 record.messages, record.sent_bytes = report.messages, report.sent_bytes

@@ -23,7 +23,7 @@ from colme.protocol.records import EVENT, METRICS, SCORE, reading, records_from
 from colme.protocol.series import SAMPLE_AGE, SAMPLED_AT, Series, series_of
 
 DATABASE_FILE = "coordinator.db"
-DATABASE_FORMAT = 2
+DATABASE_FORMAT = 3
 # Each script leads from the format of its place in the list to the next.
 MIGRATIONS = [
     f"""
@@ -41,6 +41,7 @@ CREATE TABLE extra_columns (node INTEGER, name TEXT, data BLOB, PRIMARY KEY (nod
 CREATE TABLE scores (node INTEGER PRIMARY KEY, data BLOB);
 CREATE TABLE models (node INTEGER, name TEXT, data BLOB, PRIMARY KEY (node, name));
 """,
+    "CREATE TABLE tracked (node INTEGER, name TEXT, data BLOB, PRIMARY KEY (node, name));",
 ]
 TOTALS = ("round", *METRICS)
 ADD_TOTALS = (
@@ -221,6 +222,14 @@ class Database:
         self._db.execute("INSERT OR REPLACE INTO scores VALUES (?, ?)", (node, snapshot.scores))
         models = [(node, name, data) for name, data in snapshot.models.items()]
         self._db.executemany("INSERT OR REPLACE INTO models VALUES (?, ?, ?)", models)
+
+    def put_tracked(self, node: int, name: str, data: bytes) -> None:
+        self._db.execute("INSERT OR REPLACE INTO tracked VALUES (?, ?, ?)", (node, name, data))
+
+    def tracked(self, name: str) -> list[tuple[int, bytes]]:
+        """By node: an experiment's `tracks`, or the `alerts` of a live run."""
+        query = "SELECT node, data FROM tracked WHERE name = ? ORDER BY node"
+        return self._db.execute(query, (name,)).fetchall() if self._format > 2 else []
 
     def models(self, node: int) -> dict[str, bytes]:
         query = "SELECT name, data FROM models WHERE node = ?"

@@ -11,6 +11,7 @@ from colme.coordinator.documented import Documented
 from colme.coordinator.explain.explanation import Explanation
 from colme.coordinator.run.standing import Status
 from colme.coordinator.store.series import Page, Query
+from colme.coordinator.store.tracked import Alerts
 from colme.coordinator.web.dashboard.graph import Graph
 from colme.coordinator.web.dashboard.views import ENDING_POLL_SECONDS, Ending, Matches, Overview
 from colme.coordinator.web.members import Invited, Revoked
@@ -52,6 +53,10 @@ class Records(RootModel[Json | list[Json]]):
     """
 
 
+class Steps(RootModel[list[Json]]):
+    """A record a step, with the columns of readings.csv or of colme forecast."""
+
+
 # The coordinator imports nothing of a node's, so a test compares this with what a node answers.
 class Receipt(Documented):
     accepted: int = Field(description="How many samples this request added; 0 for a repeated key.")
@@ -75,6 +80,10 @@ EITHER = {"agent!": "The name of an agent, or of a node."}
 AGENT = {"agent": "Its name, or its place from 0; needed if the node hosts several."}
 SERIES = AGENT | {"metric": "On a gateway, what is measured; needed if the agent has several."}
 TIMED = SERIES | {"time": "When, for the records that do not say; ISO 8601 or seconds since 1970."}
+SPAN = SERIES | {"from": "The earliest time.", "to": "The latest time."}
+AHEAD = SERIES | {"ahead": "How far, such as 24h. Default: 24 steps."}
+ONLY = {"agent": "Only this agent's.", "metric": "Only this metric's."}
+NO_SERIES = {404: "The gateway has no such series."}
 PAGING = {name: str(field.description) for name, field in Query.model_fields.items()}
 INVITATION = {
     "name": "The node's name, or any name for a read-only secret.",
@@ -94,6 +103,7 @@ COORDINATOR = (
     Route("post /api/reset", "reset", "Start a live agent afresh", Status, EITHER),
     Route("post /api/forget", "forget", "Remove it for good", Status, EITHER),
     Route("get /api/estimates", "fleet", "A page of the table of all series", Page, PAGING),
+    Route("get /api/alerts", "alerts", "The alerts of all series", Alerts),
     Route("post /api/invite", "invite", "Make a secret for a node or reader", Invited, INVITATION),
     Route(
         "post /api/revoke", "revoke", "Shut a node or reader out", Revoked, {"name!": "Its name."}
@@ -144,9 +154,12 @@ NODE = (
         "An agent's estimate",
         Estimate,
         SERIES,
-        others={404: "The gateway has no such series."},
+        others=NO_SERIES,
     ),
     Route("get /estimates", "node_estimates", "All the node's estimates", list[Estimate]),
+    Route("get /readings", "readings", "A series' last steps", Steps, SPAN, others=NO_SERIES),
+    Route("get /forecast", "forecast", "A series' next steps", Steps, AHEAD, others=NO_SERIES),
+    Route("get /alerts", "node_alerts", "The alerts of the node's series", Alerts, ONLY),
     Route(f"get {PEER_PATH}", "peer", "A link from another node", None),
 )
 

@@ -11,6 +11,7 @@ from colme.coordinator.run import operating
 from colme.coordinator.run.run import Run
 from colme.coordinator.run.status import status_of
 from colme.coordinator.store.series import Query
+from colme.coordinator.store.tracked import Alerts, read_alerts
 from colme.coordinator.web.answers import answer_with
 from colme.coordinator.web.dashboard.page import page
 from colme.coordinator.web.dashboard.views import Views
@@ -40,6 +41,9 @@ def add_routes(server: Server, run: Run) -> None:
 
         return handle
 
+    async def alerts(request: web.Request) -> web.Response:
+        return answer_with(Alerts(read_alerts(run.database)))
+
     async def home(request: web.Request) -> web.Response:
         return page()
 
@@ -51,6 +55,7 @@ def add_routes(server: Server, run: Run) -> None:
         "/openapi.json": openapi,
         "/api/status": status,
         "/api/estimates": _showing(lambda request: views.series(_query(request))),
+        "/api/alerts": alerts,
         "/api/overview": _showing(lambda _: views.overview()),
         "/api/graph": _showing(lambda _: views.graph()),
         "/api/agents": _showing(lambda request: views.search(request.query.get("like", ""))),

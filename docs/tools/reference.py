@@ -29,6 +29,7 @@ MARK = "<!-- `make docs` writes the rest of this page from the source. Do not ed
 GROUPS = {
     "AlgorithmSettings": ("The experiment", "[Choosing an algorithm](choosing.md)"),
     "TableSettings": ("Your own data", "[Your own data](data.md)"),
+    "TrackingSettings": ("Tracking", "[Tracking through time](tracking.md)"),
     "EstimateSettings": ("Estimates", "[Reading an estimate](estimates.md)"),
     "ModelSettings": ("Models", "[Models](models.md)"),
     "PopulationSettings": ("Synthetic agents and the graph", "[Experiments](experiments.md)"),

@@ -43,6 +43,16 @@ class Record(BaseModel):
         return kind.model_validate(self.model_dump() | more)
 
 
+class StoredPlan(Record):
+    metric: str
+    step: float
+    seasons: tuple[float, ...]
+    origin: float
+    zone: tuple[tuple[float, float], ...]
+    first: int
+    last: int
+
+
 class StoredPlace(Record):
     """The node's run, and its agents there."""
 
@@ -59,6 +69,7 @@ class StoredPlace(Record):
     stream_values: bytes
     stream_times: bytes = b""
     stream_weights: bytes = b""
+    plans: list[StoredPlan] = []
     gateway: bool = False
     metrics: list[str] = []
     ranks: bytes = b""

@@ -116,7 +116,9 @@ class Core:
             case Reset() if engine:
                 self._seat_all(engine, now)
                 engine.agents.reset(is_meant := engine.agents.ids == event.agent)
-                self._intake.forget(is_meant.nonzero()[0])
+                self._intake.forget(rows := is_meant.nonzero()[0])
+                series = engine.assignment.series
+                engine.tracking.seat(engine.assignment, frozenset(series[row] for row in rows))
                 saver.save_now()
             case Stop():
                 self._part("stopped", now)
@@ -279,6 +281,8 @@ class Core:
             return
         if engine.schedule.is_live and now >= engine.schedule.wake_at and not engine.ending:
             self._seat_all(engine, now)
+        if not engine.ending and engine.tracking.advance(self._setup.epoch + now):
+            self._actions.publish = True
         if engine.advance(now):
             self._intake.counted = engine.agents.samples.count
             self._actions.publish = True
@@ -303,9 +307,10 @@ class Core:
             if peers.dials:
                 actions.dial, peers.dials = peers.dials, []
             # An injected delay starts when a message arrives.
-            if not engine.settings.faults:
+            if not (engine.settings.faults or engine.tracking.is_waiting):
                 actions.wake_after = peers.awaited_sockets()
-            wake_at = min(wake_at, engine.wake_at)
+            steps_at = math.inf if engine.ending else engine.tracking.wake_at - self._setup.epoch
+            wake_at = min(wake_at, engine.wake_at, steps_at)
         if saver.is_wanted or saver.is_page_wanted:
             actions.save = saver.take(engine, self._intake)
         if reporter:

@@ -12,6 +12,8 @@ from colme.node.core.round.messages.frames import BadFrameError
 from colme.node.core.schedule import schedule_for
 from colme.node.core.series.carrying import Move
 from colme.node.core.series.provisional import merged, unnumbered
+from colme.node.core.sources import table_of
+from colme.node.core.tracking.tracking import Tracking
 from colme.protocol.control import Assignment, Batch, Ending, Network, Report, SeriesList
 from colme.protocol.peer import Frame
 from colme.protocol.series import Series
@@ -30,15 +32,23 @@ class Engine:
         self.assignment, self.network = assignment, assignment.network
         self.offer: Assignment | None = None
         """Other rows from the coordinator, which wait for `regroup`."""
-        self.schedule = schedule = schedule_for(assignment, pledge.enter(assignment), now)
+        promise = pledge.enter(assignment)
+        self.schedule = schedule = schedule_for(assignment, promise, now)
         self.settings, self.agents = schedule.settings, schedule.agents
         self.peers, self.recorder = schedule.peers, schedule.recorder
         self.handshakes = Handshakes(self.peers)
+        is_private = bool(promise or self.settings.estimates.privacy)
+        self.tracking = Tracking(self.settings, self.peers, assignment, is_private=is_private)
         self.ending: Ending | None = None
         self._last_exchange = self.settings.last_exchange
         if saved is not None:
             self._restore(saved, move)
             self.agents.set_network(schedule.own_network(assignment, assignment.network))
+            if saved.get("tracking"):
+                self.tracking.restore(saved["tracking"])
+        self.tracking.seat(assignment)
+        if assignment.plans:
+            self.tracking.replay(assignment, table_of(self.settings, assignment))
         schedule.join(assignment, resumed=saved is not None)
         self._follow(assignment.network, now)
         if self.agents.round == self._last_exchange:
@@ -64,6 +74,7 @@ class Engine:
         schedule.agents.succeed(self.agents, move.old_ids, move.new_ids)
         self.agents, self.recorder = schedule.agents, schedule.recorder
         self.peers.serve(self.agents)
+        self.tracking.seat(self.assignment, frozenset(before.series[r] for r in move.forgotten))
         self.set_network(given.network, now)
         return move
 
@@ -76,7 +87,13 @@ class Engine:
 
     @property
     def wake_at(self) -> float:
-        return min(math.inf if self.ending else self.schedule.wake_at, self.peers.wake_at)
+        rounds = math.inf if self.ending or self._is_held else self.schedule.wake_at
+        return min(rounds, self.peers.wake_at)
+
+    @property
+    def _is_held(self) -> bool:
+        """The last round ends the run, so it waits for the last step."""
+        return self.agents.round + 1 == self._last_exchange and self.tracking.is_busy
 
     @property
     def is_done(self) -> bool:
@@ -86,7 +103,7 @@ class Engine:
     def advance(self, now: float) -> bool:
         """Attend to timers, and run at most one round. Returns whether one ran."""
         self.peers.tick(now)
-        due = None if self.ending else self.schedule.take_round(now)
+        due = None if self.ending or self._is_held else self.schedule.take_round(now)
         if due is None:
             return False
         try:
@@ -152,7 +169,8 @@ class Engine:
     def checkpoint(self) -> Checkpoint:
         """Call after `recorder.take_batches`, and store the two together."""
         traffic = np.array([self.peers.messages, self.peers.sent_bytes])
-        return self.agents.save() | {"engine": {"traffic": traffic} | self.recorder.save()}
+        own = {"traffic": traffic} | self.recorder.save()
+        return self.agents.save() | {"engine": own, "tracking": self.tracking.save()}
 
     def _restore(self, saved: Checkpoint, move: Move | None) -> None:
         if move:

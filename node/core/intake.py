@@ -113,6 +113,7 @@ class Intake:
         """These agents take the samples from now on."""
         if self._rehearsed is not None and engine.assignment.run != NO_RUN:
             self.room, self._rehearsed = self._rehearsed, None
+        self._track = engine.tracking.add
         self._agents, self.rows = engine.agents, Rows(engine.settings)
         self.in_experiment, self._is_settled = not engine.schedule.is_live, False
         self.counted = engine.agents.samples.count
@@ -221,7 +222,8 @@ class Intake:
             problems.update(bad.values())
             parts.append(readings)
         if parts:
-            agents.add(Readings.joined(parts))
+            agents.add(readings := Readings.joined(parts))
+            self._track(readings)
             self._is_saved = False
         if lost:
             log.warning(

@@ -2,6 +2,7 @@
 
 import logging
 import random
+from collections import deque
 from collections.abc import Iterable
 
 from colme.node.core.boundary import Socket
@@ -23,6 +24,7 @@ from colme.protocol.peer import (
     decode_peer_message,
 )
 from colme.protocol.records import LINK_CHANGE, records_from
+from colme.protocol.tracking import Call, Sum
 from colme.system.backoff import backoff_seconds
 
 log = logging.getLogger(__name__)
@@ -33,6 +35,7 @@ CHECKS_PER_TIMEOUT = 10
 HEARTBEATS_PER_TIMEOUT = 5
 # Link changes are repeated once a timeout, but no faster than a peer can work them off.
 REPEAT_EVERY_ROUNDS = 10
+MAX_UNREAD_SUMS = 16_384
 
 
 class Peers:
@@ -63,6 +66,8 @@ class Peers:
         self.connections: dict[Socket, Connection] = {}
         self.dials: list[tuple[int, str]] = []
         self.messages = self.sent_bytes = 0
+        self.sums: deque[tuple[Connection, Call | Sum]] = deque(maxlen=MAX_UNREAD_SUMS)
+        """What has come for tracking."""
 
     @property
     def wake_at(self) -> float:
@@ -234,6 +239,8 @@ class Peers:
             self._on_heartbeat(peer, connection, message, now)
         elif type(message) is LinkChanges:
             self._on_changes(connection.host, message)
+        elif isinstance(message, Call | Sum):
+            self.sums.append((connection, message))
         else:
             self._disconnect(peer, "it said goodbye")
             self._stop_waiting(peer, "left")
@@ -293,6 +300,18 @@ class Peers:
             data = encode(LinkChanges(round=after_round, links=changes.tobytes()))
             self.output.append((peer.connection.socket, data))
             self.sent_bytes += len(data)
+
+    def send_sum(self, host: int, message: Call | Sum) -> None:
+        if (peer := self.by_host.get(host)) and peer.connection:
+            self.output.append((peer.connection.socket, data := encode(message)))
+            self.sent_bytes += len(data)
+
+    def settled_links(self) -> dict[int, Connection] | None:
+        """None until each neighbour is connected or given up."""
+        peers, wanted = self.by_host, self.contacts.wanted
+        if any(peers[host].is_present and not peers[host].connection for host in wanted):
+            return None
+        return {host: peer.connection for host, peer in peers.items() if peer.connection}
 
     def send_heartbeat(self, peer: Peer, now: float) -> None:
         if connection := peer.connection:

@@ -8,6 +8,7 @@ from colme.node.core.intake import FILTERED, Intake
 from colme.protocol.arrays import to_column
 from colme.protocol.control import Report
 from colme.protocol.series import SAMPLE_AGE
+from colme.protocol.tracking import Alert
 
 REPORT_SECONDS = 0.5
 ACK_SECONDS = 30.0
@@ -27,6 +28,7 @@ class Reporter:
         self.sent_through = 0
         """The last batch of the backlog that the report holds."""
         self._has_more = False
+        self._alerts: list[Alert] | None = None
         self._snapshot_at = now if setup.early_snapshots else math.inf
 
     def acknowledged(self, engine: Engine | None, now: float, *, is_ending: bool) -> None:
@@ -49,6 +51,13 @@ class Reporter:
             shown = intake.with_filtered(engine.agents.pipeline.reported_columns(), intake.hosted)
             for name in shown.keys() & FILTERED:
                 report.snapshot.columns[name] = to_column(shown[name])
+        if report.snapshot and (tracking := engine.tracking).followers:
+            tracked = tracking.reported_columns(engine.agents.pipeline.reported_columns())
+            report.snapshot.columns |= {name: to_column(cells) for name, cells in tracked.items()}
+            if not engine.schedule.is_live:
+                report.tracks = tracking.results() if final else b""
+            elif (alerts := tracking.reported_alerts()) != self._alerts:
+                report.alerts = self._alerts = alerts
         return self.send(report, now)
 
     def send(self, report: Report, now: float) -> Report:

@@ -91,15 +91,19 @@ class Replay:
 def source_for(settings: Settings, assignment: Assignment) -> Source:
     ids = ids_from(assignment.agents)
     if assignment.stream_lengths:
-        rows = np.arange(len(ids)).repeat(ids_from(assignment.stream_lengths))
-        table = from_column(assignment.stream_values, settings.sample_width)
-        readings = readings_of(settings, rows, table)
-        if assignment.stream_times:
-            readings = readings._replace(times=from_column(assignment.stream_times, 1)[:, 0])
-        if assignment.stream_weights:
-            readings = readings._replace(weights=from_column(assignment.stream_weights, 3))
-        return Replay(settings, ids, readings)
+        return Replay(settings, ids, table_of(settings, assignment))
     return Synthetic(settings, ids, Truth(settings, assignment))
+
+
+def table_of(settings: Settings, assignment: Assignment) -> Readings:
+    lengths = ids_from(assignment.stream_lengths)
+    table = from_column(assignment.stream_values, settings.sample_width)
+    readings = readings_of(settings, np.arange(len(lengths)).repeat(lengths), table)
+    if assignment.stream_times:
+        readings = readings._replace(times=from_column(assignment.stream_times, 1)[:, 0])
+    if assignment.stream_weights:
+        readings = readings._replace(weights=from_column(assignment.stream_weights, 3))
+    return readings
 
 
 def readings_of(settings: Settings, rows: Ints, table: Floats) -> Readings:

@@ -1,10 +1,12 @@
 """What a node shows of itself to its user. Nothing here changes it, or goes to another node."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
+from colme.estimate.tracking.tracks import Track
 from colme.node.core.engine import Engine
 from colme.node.core.intake import Intake
 from colme.node.core.round.agents import Agents
@@ -17,6 +19,7 @@ from colme.protocol.errors import ColmeError, InputError
 from colme.protocol.estimate import Estimate, Prediction, Value, cells_of, shown_columns
 from colme.protocol.peer import Health
 from colme.protocol.series import Key, Series
+from colme.protocol.tracking import Alert
 
 
 class RunView:
@@ -69,6 +72,7 @@ class RunView:
     def columns(self) -> dict[str, Floats]:
         """The further figures of each row, by name."""
         columns = self._intake.with_filtered(self._agents.columns(), rows := len(self.ids))
+        columns = self._engine.tracking.with_columns(columns)
         return columns | ({"last_time": self._intake.last_time[:rows]} if self.is_live else {})
 
     @property
@@ -171,6 +175,9 @@ class View:
             name: np.where(is_pooled[:, None], column, np.nan) if column.ndim > 1 else column
             for name, column in shown_columns(self.run.columns, *mean.shape).items()
         }
+        alerts: dict[tuple[str, str], list[Alert]] = {}
+        for alert in takewhile(lambda alert: not alert.end, self.alerts()):
+            alerts.setdefault((alert.agent, alert.metric or ""), []).append(alert)
         for row in rows:
             yield Estimate(
                 **self._names(row),
@@ -182,6 +189,7 @@ class View:
                 high=_shown(mean[row] + width[row]),
                 live_links=int(degree[row]),
                 round=agents.shown_round,
+                alerts=alerts.get(self.catalogue[row], []),
                 **cells_of(shown, row),
             )
 
@@ -202,6 +210,16 @@ class View:
     def _names(self, number: int) -> dict[str, Any]:
         agent, metric = self.catalogue[number]
         return {"agent": agent, "metric": metric or None, "unit": self._intake.units.of.get(number)}
+
+    def alerts(self) -> list[Alert]:
+        return self._engine.tracking.alerts() if self._engine else []
+
+    def track(self, key: Key, ahead: str | None = None) -> Track | None:
+        """None unless the series is tracked."""
+        numbers = self._numbers([key])
+        if not (self._engine and numbers and numbers[0] < self._intake.hosted):
+            return None
+        return self._engine.tracking.track(self._engine.assignment.series[numbers[0]], ahead)
 
     def predict(
         self, series: Sequence[Series], times: Floats, features: Features | None

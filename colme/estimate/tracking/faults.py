@@ -1,12 +1,13 @@
 """Which series is wrong: it has left its peers, it repeats itself, or it is overdue."""
 
+from typing import Final
+
 import numpy as np
 
 from colme.estimate.tracking.state import Part, fade, within
 from colme.protocol.arrays import Bools, Floats
 
-FLAGS = ("shifted", "stuck", "silent")
-SHIFTED, STUCK, SILENT = range(3)
+FLAGS: Final = ("shifted", "stuck", "silent")
 MEMORY = 1000
 
 SETTLED = 48

@@ -3,14 +3,14 @@
 import math
 from bisect import bisect
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from colme.protocol.arrays import Floats, Ints
 
 MINUTE, HOUR, DAY, WEEK = 60, 3600, 86400, 604800
-YEAR = 365.2425 * DAY
+YEAR = 31_556_952
 MONTH = YEAR / 12
 MAX_PHASES = 168
 """In a season of more steps, neighbouring steps share a phase."""
@@ -43,6 +43,17 @@ class Grid(NamedTuple):
             seasons = (DAY,) if step < 5 * MINUTE else (DAY, WEEK) if step <= DAY else (YEAR,)
         kept = sorted({float(season) for season in seasons if season >= 2 * step})
         return cls(float(step), tuple(kept), _MONDAY if step % WEEK == 0 else 0)
+
+    @classmethod
+    def read(cls, fields: Sequence[Any]) -> "Grid":
+        """From its JSON."""
+        step, seasons, origin, zone = fields
+        return cls(step, tuple(seasons), origin, tuple(map(tuple, zone)))
+
+    def in_words(self) -> str:
+        seasons = " and ".join(map(_length_in_words, self.seasons))
+        kinds = ("no season", f"a season of {seasons}", f"seasons of {seasons}")
+        return f"steps of {_length_in_words(self.step)}, with {kinds[min(len(self.seasons), 2)]}"
 
     @property
     def months(self) -> int:
@@ -82,6 +93,12 @@ class Grid(NamedTuple):
         return self.origin + steps * self.step
 
 
+def _length_in_words(seconds: float) -> str:
+    units = {"y": YEAR, "mo": MONTH, "d": DAY, "h": HOUR, "min": MINUTE}
+    unit = next((name for name, size in units.items() if seconds % size == 0), "s")
+    return f"{seconds / units.get(unit, 1):g}{unit}"
+
+
 def intervals_of(rows: Ints, times: Floats) -> Floats:
     """How long after its series' previous reading each was taken, or NaN for a first."""
     order = np.lexsort((times, rows))
@@ -91,10 +108,10 @@ def intervals_of(rows: Ints, times: Floats) -> Floats:
     return intervals
 
 
-def regular_step(intervals: Floats) -> float | None:
+def regular_step(intervals: Floats, series: int = 1) -> float | None:
     """The step at which series with these intervals report, or None if they keep to none."""
     intervals = intervals[intervals > 0]
-    if len(intervals) < ENOUGH_INTERVALS:
+    if len(intervals) < ENOUGH_INTERVALS * max(series, 1):
         return None
     middle = float(np.quantile(intervals, 0.5, method="lower"))
     near = intervals[np.abs(intervals / middle - 1) < 0.3]

@@ -24,6 +24,10 @@ class Rules(NamedTuple):
     high: float = np.inf
     """With `low`, the range of valid readings."""
 
+    @property
+    def range(self) -> tuple[float, float]:
+        return self.low, self.high
+
 
 class Rows(Part):
     """Every array has the series on its first axis."""

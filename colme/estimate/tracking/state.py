@@ -24,8 +24,8 @@ class Part:
     def save(self) -> dict[str, Array]:
         return {key: getattr(part, name) for key, part, name in self._arrays()}
 
-    def restore(self, saved: Mapping[str, Array]) -> None:
-        for key, part, name in self._arrays():
+    def restore(self, saved: Mapping[str, Array], prefix: str = "") -> None:
+        for key, part, name in self._arrays(prefix):
             setattr(part, name, np.array(saved[key]))
 
     def copy_rows(self, rows: Ints, saved: Mapping[str, Array], saved_rows: Ints) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from colme.estimate.algebra import symmetric, upper
 from colme.estimate.tracking.leads import LEADS
+from colme.estimate.tracking.regressors import Regressors
 from colme.estimate.tracking.signals import SIGNALS
 from colme.protocol.arrays import Floats
 
@@ -47,6 +48,10 @@ class Sums(NamedTuple):
             vector[signals + 4 : weights].reshape(2, -1),
             vector[weights:],
         )
+
+
+def width_of(seasons: int) -> int:
+    return 1 + _TRIANGLE + SIGNALS + 4 + 2 * len(LEADS) + 1 + sum(Regressors(seasons).widths)
 
 
 def could_hold(total: Floats, own: Floats) -> bool:

@@ -13,7 +13,7 @@ from colme.estimate.tracking.own import LARGEST_READING
 from colme.estimate.tracking.regressors import STEP, UNREST, VALUE, Regressors
 from colme.estimate.tracking.rows import Fleet, Rows, Rules
 from colme.estimate.tracking.signals import Term
-from colme.estimate.tracking.state import TINY, within
+from colme.estimate.tracking.state import ALL, TINY, within
 from colme.estimate.tracking.sums import Sums, could_hold
 from colme.protocol.arrays import Bools, Floats, Ints
 
@@ -174,7 +174,8 @@ class Tracker:
         own.learn(now.number, phases, now.readings, tame, learns, now.seasons, rest, leads.unrest)
         own.follow(now.number, now.readings, valid_reading & rows.faults.faulty & ~tame)
         own.close(now.number)
-        fleet.steps[:] = fleet.steps[0] + 1, now.number
+        # After a jump in time, the history holds nothing that could be shown.
+        fleet.steps[:] = fleet.steps[0] * (self.step == now.number - 1) + 1, now.number
 
     def _guess(self, implied: Floats, sums: Sums, blend: Floats, heard: Bools) -> Floats:
         """Note what the series should read, before anything is learnt from what they do."""
@@ -195,7 +196,8 @@ class Tracker:
         shown = self._readable(np.hstack([_band(expected, width), guess, _band(level, width)]))
         rows.now = shown[:, 5:]
         rows.now[:, 0] = np.where(taken, now.readings, rows.now[:, 0])
-        rows.history.write(now.number, now.given, shown[:, :5])
+        values = np.where(self._is_valid(now.given), now.given, np.nan)
+        rows.history.write(now.number, values, shown[:, :5])
         return guess
 
     def _judge(self, implied: Floats, sums: Sums, has_peers: Bools) -> None:
@@ -230,7 +232,8 @@ class Tracker:
     def late(self, step: int, readings: Floats) -> None:
         """Take readings of a step that has closed. No peer hears of them."""
         rows, own, last = self.rows, self.rows.own, self.step
-        assert last is not None
+        if last is None:
+            return
         valid = self._is_valid(readings) & (np.abs(readings) < LARGEST_READING)
         if step > last - min(rows.history.length, self.fleet.steps[0]):
             which = np.flatnonzero(valid)
@@ -242,19 +245,19 @@ class Tracker:
         phases, seasons, rest = self.grid.phases(step), self._seasons(step), own.origin[:, -1]
         own.learn(step, phases, readings, tame, sound, seasons, rest, rows.leads.unrest)
 
-    def forecast(self, steps: Ints) -> Floats:
+    def forecast(self, steps: Ints, rows: Ints | slice = ALL) -> Floats:
         """Shape (series, steps, 3): the forecast and its interval, for steps yet to come."""
         own, leads = self.rows.own, self.rows.leads
         blend = leads.blend(np.zeros(len(own.origin), bool))[:, :, FORECAST]
         base = own.scale.bend(own.origin[:, VALUE])
-        result = np.empty((len(base), len(steps), 3))
+        result = np.empty((len(base[rows]), len(steps), 3))
         for place, step in enumerate(steps.tolist()):
             lead = step - own.origin[:, STEP]
             x = self._regressors.at(own.origin[:, None], lead[:, None], *self._seasons(step))
             shares = between(lead)
             middle = base + dot((shares[:, None] @ blend)[:, 0], x[:, 0])
             width = leads.half_widths(lead, shares)[:, FORECAST]
-            result[:, place] = self._readable(_band(middle, width))
+            result[:, place] = self._readable(_band(middle, width))[rows]
         return result
 
     def past(self, rows: Ints) -> Past:

@@ -13,6 +13,8 @@ Saved = Mapping[str, dict[str, Array]]
 
 OWN = ("samples", "drift", "releases")
 """The groups of saved arrays that belong to the node. The others belong to its run."""
+APART = {"agents", "engine", "tracking"}
+"""Those that are not carried row by row."""
 LISTED = ("screen.held",)
 """Arrays with any number of entries for a row, whose first column says which."""
 
@@ -57,7 +59,7 @@ class Move:
             saved = blank | {"agents": saved["agents"]}
         # A model's state holds its sums of rows.
         kept = (*OWN, "algorithm") if agents.model else OWN
-        groups = saved.keys() - {"agents", "engine"} if self.is_same_place else saved.keys() & kept
+        groups = saved.keys() - APART if self.is_same_place else saved.keys() & kept
         carried = {
             group: {
                 name: self._carried(name, old, blank.get(group, {}).get(name), group == "columns")

@@ -1,4 +1,4 @@
-"""`POST /samples`, `POST /predict`, `GET /estimate` and `GET /estimates`."""
+"""`POST /samples`, `POST /predict`, and all that a node answers about its series."""
 
 import asyncio
 import json
@@ -11,7 +11,9 @@ from aiohttp import web
 from pydantic import BaseModel, ConfigDict
 
 from colme.data.cells import numbers_among, text_of
+from colme.data.moments import Moment
 from colme.data.records import RecordReader, columns_of
+from colme.estimate.tracking.tracks import records_of
 from colme.net.inflating import body_of
 from colme.net.server import error_response
 from colme.node.io.ingest.intake import Intake, dated
@@ -22,6 +24,7 @@ from colme.protocol.series import Series
 from colme.settings.process import StreamOptions
 from colme.system.textfile import quoted
 
+NO_SERIES = "this gateway has no such series; GET /estimates lists them"
 KEY_HEADER = "Idempotency-Key"
 # Busy senders wait this many times the length of a write, so writes take a third of the time.
 PAUSES_A_WRITE = 2
@@ -105,7 +108,7 @@ def add_sample_routes(app: web.Application, intake: Intake, options: StreamOptio
         await settled.wait()
         for estimate in intake.estimates([intake.view.catalogue.complete(series)]):
             return web.json_response(text=estimate.model_dump_json())
-        return error_response(404, "this gateway has no such series; GET /estimates lists them")
+        return error_response(404, NO_SERIES)
 
     async def get_estimates(request: web.Request) -> web.Response:
         check_query(request)
@@ -113,6 +116,31 @@ def add_sample_routes(app: web.Application, intake: Intake, options: StreamOptio
         estimates = (estimate.model_dump_json() for estimate in intake.estimates())
         return web.json_response(text=f"[{','.join(estimates)}]")
 
+    async def get_track(request: web.Request) -> web.Response:
+        asks_ahead = request.path == "/forecast"
+        series = _naming(request, *(["ahead"] if asks_ahead else ["from", "to"]))
+        await settled.wait()
+        ahead = request.query.get("ahead", "") if asks_ahead else None
+        if intake.view.catalogue.find(series := intake.view.catalogue.complete(series)) is None:
+            return error_response(404, NO_SERIES)
+        if not (track := intake.view.track(series, ahead)):
+            return web.json_response([])
+        if asks_ahead:
+            return web.json_response(records_of(track.forecasts(track.ahead.shape[1])))
+        ends = {
+            name: _moment(text).seconds
+            for name, text in request.query.items()
+            if name in ("from", "to")
+        }
+        return web.json_response(records_of(track.readings(ends.get("from"), ends.get("to"))))
+
+    async def get_alerts(request: web.Request) -> web.Response:
+        agent, metric = _naming(request)
+        alerts = (a for a in intake.view.alerts() if agent in ("", a.agent))
+        return web.json_response([a.model_dump() for a in alerts if metric in ("", a.metric)])
+
+    app.add_routes([web.get("/readings", get_track), web.get("/forecast", get_track)])
+    app.router.add_get("/alerts", get_alerts)
     app.add_routes([web.post("/samples", post_samples), web.post("/predict", post_predict)])
     app.add_routes([web.get("/estimate", get_estimate), web.get("/estimates", get_estimates)])
 
@@ -133,13 +161,16 @@ def _naming(request: web.Request, *others: str) -> Series:
     return Series(*(text_of(request.query.get(part, "")) for part in Series._fields))
 
 
+def _moment(text: str) -> Moment:
+    """In a query, the plus sign of a zone turns into a space."""
+    return dated(re.sub(r"(:\d\d(?:\.\d+)?) (\d\d(?::?\d\d)?)$", r"\1+\2", text))
+
+
 def _timed(records: Incoming, request: web.Request) -> Incoming:
     """?time= serves the records that have no time of their own."""
     if "time" not in request.query:
         return records
-    # In a query, the plus sign of a zone turns into a space.
-    text = re.sub(r"(:\d\d(?:\.\d+)?) (\d\d(?::?\d\d)?)$", r"\1+\2", request.query["time"])
-    given = dated(text)
+    given = _moment(request.query["time"])
     own = np.full(records.size, np.nan) if records.times is None else records.times
     has_seconds = False if records.has_seconds is None else records.has_seconds
     return records._replace(

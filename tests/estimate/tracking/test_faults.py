@@ -3,7 +3,7 @@ import copy
 import numpy as np
 import pytest
 
-from support.fleets import column, tracked, weather
+from support.weather import column, tracked, weather
 
 TRUTH = weather(300)
 START, END = 200, 250

@@ -5,7 +5,7 @@ import pytest
 
 from colme.estimate.tracking.grid import HOUR, MONTH, Grid
 from colme.estimate.tracking.tracker import Tracker
-from support.fleets import NOISE, column, tracked, weather
+from support.weather import NOISE, column, tracked, weather
 
 TRUTH = weather()
 GAP = np.s_[180:200, :4]

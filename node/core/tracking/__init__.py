@@ -1,0 +1,1 @@
+"""A node's part in tracking: when a step closes, and how its sums cross the fleet."""
