@@ -58,7 +58,8 @@ def command(stop_with_stdin: bool, no_state: bool, **flags: Any) -> None:
     if stop_with_stdin:
         die_with_parent()
         threading.Thread(target=_exit_when_stdin_closes, daemon=True).start()
-    prepare_process()
+    # One agent's arrays are small, and only a launcher's experiment is in a hurry.
+    prepare_process(is_frugal=options.agents == 1 and not (options.gateway or stop_with_stdin))
     uvloop.run(_serve(node))
 
 

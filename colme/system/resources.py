@@ -23,7 +23,8 @@ CONTAINER_LIMITS = (
 )
 
 
-def prepare_process() -> None:
+def prepare_process(*, is_frugal: bool = False) -> None:
+    """A frugal one hands memory back as soon as a burst of work is over."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = MOST_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MOST_OPEN_FILES)
     with contextlib.suppress(ValueError, OSError):
@@ -32,8 +33,8 @@ def prepare_process() -> None:
     # the kernel, and faulting them in again costs more than the arithmetic.
     with contextlib.suppress(AttributeError):
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_MMAP_THRESHOLD, 32 * limits.MIB)
-        mallopt(M_TRIM_THRESHOLD, 256 * limits.MIB)
+        mallopt(M_MMAP_THRESHOLD, 32 * (limits.KIB if is_frugal else limits.MIB))
+        mallopt(M_TRIM_THRESHOLD, 256 * (limits.KIB if is_frugal else limits.MIB))
     # What was imported stays, so the collector need not look at it again.
     gc.freeze()
 
