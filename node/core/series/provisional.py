@@ -104,7 +104,7 @@ def holdings_of(
     assignment: Assignment | None, has_pending: bool, is_gateway: bool
 ) -> Holdings | None:
     """None for a node of an experiment, which belongs to its run."""
-    if is_gateway and not assignment:
+    if (is_gateway or has_pending) and not assignment:
         return Holdings(dimensions=None, ids=b"", series=SeriesList.of([]))
     if not (assignment and (settings := Settings.from_wire(assignment.settings)).live):
         return None

@@ -138,3 +138,11 @@ def test_each_metric_has_its_own_model_and_serves_its_strangers(fleet):
     assert found["unknown_agent"] == [False, False, True, True]
     with pytest.raises(InputError, match="add &metric="):
         predicted(view, [Series("new")], [1, -1])
+
+
+def test_an_experiment_is_not_joined_at_the_price_of_them(early):
+    site = early(1, in_pieces(0, GOOD), live=False, agents=6)
+    assert "start the coordinator with --live" in site.nodes["n"].refusal
+    site.coordinator.kill()
+    site.start("n", 1)
+    assert site.nodes["n"].view.estimates()[0].samples == len(GOOD)
