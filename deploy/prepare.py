@@ -20,6 +20,7 @@ from colme.estimate.registry import (
     find_algorithm,
     load_plugins,
 )
+from colme.estimate.release.exact import what_peers_learn
 from colme.node.core.round.lying import check_lies
 from colme.node.io.memory import check_run_memory
 from colme.protocol.errors import InputError
@@ -86,16 +87,7 @@ def prepare_quietly(
 def _what_peers_learn(settings: Settings, kind: type[Algorithm]) -> list[str]:
     if settings.estimates.privacy and not settings.schedule.live:
         return [f"{UNPROTECTED}."]
-    is_hidden = settings.estimates.privacy or (settings.blurs and issubclass(kind, Gossiping))
-    if is_hidden or not settings.schedule.live or kind.traits.topology == "none":
-        return []
-    cause = "--release exact" if issubclass(kind, Gossiping) else settings.method.algorithm
-    if kind.traits.takes_rows:
-        return [f"With {cause}, peers hear each agent's exact model, which can give its rows away."]
-    return [
-        f"With {cause}, peers hear each agent's exact count and mean, and can work out its samples "
-        "from them. By default, mix-colme sends only blurred sums."
-    ]
+    return [warning] if (warning := what_peers_learn(settings, kind)) else []
 
 
 def prepare_to_deploy(experiment: Experiment) -> Job:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 
 from colme.estimate.registry import find_algorithm
+from colme.estimate.release.exact import what_peers_learn
 from colme.node.core.boundary import NodeSetup
 from colme.node.core.checkpoint import StoredPromise
 from colme.protocol.control import Assignment, Promise
@@ -30,12 +31,14 @@ class Pledge:
     def enter(self, assignment: Assignment) -> Promise | None:
         """The promise in this run. Raises InputError if it could not be kept there."""
         settings = Settings.from_wire(assignment.settings)
+        kind = find_algorithm(settings.algorithm)
         if promise := promise_in(settings, self.held):
-            traits = find_algorithm(settings.algorithm).traits
-            for problem in promise_conflicts(self.held, settings, traits):
+            for problem in promise_conflicts(self.held, settings, kind.traits):
                 raise InputError(problem)
             if settings.live and not self._setup.folder:
                 self._check_forgetful()
+        elif warning := what_peers_learn(settings, kind):
+            log.warning("%s", warning)  # The node's owner may never see the coordinator's log.
         _tell_of_difference(promise, promise_in(settings, None), "the run has")
         # An experiment's samples are not the node's own.
         self.current = promise if settings.live else None

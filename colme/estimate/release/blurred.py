@@ -21,6 +21,7 @@ from colme.protocol.readings import Readings
 
 SMALLEST_BLOCK = 2
 GROWTH = 0.5
+LISTENING_ROUNDS = 3
 _ORDER = tuple(f"order.{name}" for name in BlockFigures._fields)
 
 
@@ -44,7 +45,7 @@ class Blurred(Release):
         self.state = {
             **{name: np.zeros(hosted) for name in ("owed", "count", "weight", "heaviest")},
             **{name: np.zeros(shape) for name in ("mean", "variance", *_ORDER)},
-            "order.freedom": np.zeros(hosted),
+            **{name: np.zeros(hosted) for name in ("listened", "order.freedom")},
             **{name: np.zeros(hosted, bool) for name in ("is_held", "has_drifted")},
         }
         """`owed` readings are still to come before the next release."""
@@ -61,6 +62,8 @@ class Blurred(Release):
         if drifted is not None:
             state["owed"][drifted], state["has_drifted"][drifted] = 0, True
             state["is_held"][drifted] = False
+        is_new = (state["listened"] < LISTENING_ROUNDS) & (round_number > 1)
+        state["listened"][:] = np.where(is_new, state["listened"] + 1, LISTENING_ROUNDS)
         is_full = state["owed"] <= 0
         if not (is_full | state["is_held"]).any():
             return None
@@ -73,6 +76,8 @@ class Blurred(Release):
         # with its own first change would tell which sample that was.
         least = self._spread(exact)
         is_full |= state["is_held"] & (least > 0).any(axis=1) & (exact.count > 0)
+        # A newcomer's first samples may lie close together, so it first listens for that scale.
+        is_full &= ~is_new | (least > 0).any(axis=1)
         spread = np.maximum(exact.deviation**2, least)
         varies = spread > 0
         state["is_held"][is_full] = ~varies[is_full].any(axis=1)

@@ -198,3 +198,25 @@ def test_a_live_run_says_what_peers_will_learn_and_defends_the_papers_algorithms
 def test_an_exact_algorithm_cannot_be_blurred():
     with pytest.raises(colme.InputError, match="b-colme works with exact figures"):
         live_job(algorithm="b-colme", release="blurred")
+
+
+def test_a_newcomers_close_samples_hide_in_the_fleets_spread(wiretap):
+    tap = wiretap(AGENTS, **FLEET)
+    samples = np.random.default_rng(0).normal(20, 3, (AGENTS, 9))
+    tap.give([values if agent % 2 else [] for agent, values in enumerate(samples)])
+    tap.run(8)
+    tap.submit(*(Reset(agent=AGENTS + agent) for agent in range(0, AGENTS, 2)))
+    tap.give([[] if agent % 2 else [20.5, 20.501] for agent in range(AGENTS)])
+    tap.run(4)
+    count, mean = overheard(tap)[-1, ::2, :2].T
+    assert (count == 2).all()
+    assert np.std(2 * mean) > 2
+
+
+@pytest.mark.parametrize(
+    ("settings", "says"),
+    [({}, False), ({"release": "exact"}, True), ({"algorithm": "b-colme"}, True)],
+)
+def test_a_node_tells_its_own_owner_of_exact_releases(wiretap, caplog, settings, says):
+    wiretap(key="invited", **settings)
+    assert ("can work out its samples" in caplog.text) == says
