@@ -1,8 +1,9 @@
-"""Experiments from Python."""
+"""Experiments from Python, and handing an algorithm of the user's program to their nodes."""
 
 import contextlib
 import os
 import signal
+import sys
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -10,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
+import cloudpickle
 import uvloop
 
 from colme.coordinator.experiment.job import Job
@@ -17,13 +19,13 @@ from colme.deploy import simulate as simulation
 from colme.deploy.local import run_locally
 from colme.deploy.prepare import prepare
 from colme.deploy.watching import WATCH_SECONDS, Interruption
-from colme.handover import plugins_for
+from colme.estimate.registry import BUILT_IN, MODELS, find_algorithm
 from colme.keywords import Keywords, StrPath
 from colme.net.address import Address
 from colme.net.security import Security, new_token
-from colme.protocol.errors import ColmeError
+from colme.protocol.errors import ColmeError, InputError
 from colme.results.result import Result
-from colme.settings import Experiment
+from colme.settings import Experiment, Settings
 from colme.settings.files import load_experiment
 from colme.system.running import on_signals
 
@@ -110,3 +112,41 @@ def _interruptible() -> Iterator[Interruption]:
         raise KeyboardInterrupt
     if interruption.caught:
         signal.raise_signal(interruption.caught)
+
+
+PLUGIN = """\
+import pickle, sys
+from colme import register_algorithm
+
+sys.path += {search_path!r}
+register_algorithm({name!r})(pickle.loads({pickled!r}))
+"""
+
+
+def plugins_for(settings: Settings, folder: Path) -> list[str]:
+    """A copy of the class, since a node cannot import a notebook and must not rerun a script."""
+    name = settings.algorithm
+    if name in BUILT_IN | MODELS:
+        return []
+    algorithm = find_algorithm(name)
+    module = sys.modules.get(algorithm.__module__)
+    if {algorithm.__module__, getattr(module, "__file__", None)} & set(settings.plugin):
+        return []
+    copied = cloudpickle.list_registry_pickle_by_value()
+    copy_module = module is not None and module.__name__ not in copied
+    if copy_module:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        pickled = cloudpickle.dumps(algorithm)
+    except Exception as error:
+        raise InputError(
+            f"cannot hand {algorithm.__name__} to the nodes ({error}); register it in a file of "
+            "its own, and pass plugin='that_file.py'"
+        ) from error
+    finally:
+        if copy_module:
+            cloudpickle.unregister_pickle_by_value(module)
+    search_path = [str(Path(entry).absolute()) for entry in sys.path]
+    path = folder / "handed_over.py"
+    path.write_text(PLUGIN.format(search_path=search_path, name=name, pickled=pickled), "utf-8")
+    return [str(path)]

@@ -23,7 +23,6 @@ from colme.estimate.registry import algorithm_names, find_algorithm
 from colme.keywords import StrPath
 from colme.protocol.arrays import Array, Floats, Ints, rows_by_value
 from colme.protocol.errors import InputError
-from colme.protocol.estimate import Prediction
 from colme.protocol.series import Series
 from colme.results.result import Result
 from colme.settings.table import TableSettings
@@ -33,6 +32,7 @@ log = logging.getLogger(__name__)
 
 # The others describe one file, and not the meaning of its columns.
 INHERITED = ("agent_column", "metric_column", "time_column", "date_order", "missing")
+COLUMNS = ("prediction", "prediction_low", "prediction_high", "prediction_local")
 
 
 class Predicted(NamedTuple):
@@ -61,7 +61,7 @@ def predict_table(results: Result | StrPath, data: object, given: dict[str, Any]
     groups, terms = list(_by_metric(table, models)), models.design.expand(_rows(table, models))
     for note in table.notes:
         log.warning("%s", note)
-    columns = {name: np.full(len(terms), np.nan) for name in Prediction.model_fields}
+    columns = {name: np.full(len(terms), np.nan) for name in COLUMNS}
     for own, rows, agents in groups:
         if "fits" in own.arrays:
             found = own.predict(agents, terms[rows], stored["level"])

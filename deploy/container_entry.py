@@ -4,19 +4,93 @@ The coordinator makes the run's secrets and folders, tells the nodes of them thr
 volume, and gives up root. Then this process becomes `colme`.
 """
 
+import fcntl
 import hashlib
+import ipaddress
 import json
 import logging
 import os
+import re
 import runpy
 import secrets
+import socket
+import struct
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from colme.deploy.container_name import claim_node, replica_name
 from colme.system.logs import copying_log
+
+ANSWER_SECONDS = 30
+CLAIM_SECONDS = 15
+OWNER_SUFFIX = ".owner"
+HEADER = struct.pack("!6H", 1, 0x0100, 1, 0, 0, 0)  # One question, with recursion (RFC 1035).
+POINTER_QUESTION = struct.pack("!2H", 12, 1)
+
+
+def replica_name() -> str:
+    """Which node this container is, so that its replacement can be the same one.
+
+    Compose tells a container nothing of its number, but the engine's name server knows it. The C
+    library cannot be asked, since it answers from /etc/hosts with the container's id.
+    """
+    host = socket.gethostname()
+    labels = ipaddress.ip_address(socket.gethostbyname(host)).reverse_pointer.encode().split(b".")
+    question = b"".join(bytes([len(label)]) + label for label in (*labels, b""))
+    server = re.findall(r"(?m)^nameserver\s+(\S+)", Path("/etc/resolv.conf").read_text())[0]
+    with socket.socket(type=socket.SOCK_DGRAM) as line:
+        line.settimeout(ANSWER_SECONDS)
+        line.connect((server, 53))
+        line.send(HEADER + question + POINTER_QUESTION)
+        return name_in(line.recv(4096)) or host
+
+
+def name_in(answer: bytes) -> str | None:
+    """The end of the label PROJECT-SERVICE-NUMBER. Those of `compose run` have no number."""
+    # The record's type and class, six bytes of lifetime and length, and its first label's length.
+    record = re.search(b"(?s)%b.+?%b.{6}(.)" % (POINTER_QUESTION, POINTER_QUESTION), answer)
+    label = answer[record.end() :][: record[1][0]].decode() if record else ""
+    found = re.search(r"[-_](agent(?:-larger)?)[-_](\d+)$", label)
+    return f"{found[1]}-{found[2]}" if found else None
+
+
+def claim_node(states: Path, replica: str, patience: float = CLAIM_SECONDS) -> str:
+    """The name of the node that this container ran before, or else took over, or a new one.
+
+    Compose gives a container a new number if a higher one exists. Such a one takes over a node of
+    its service that nobody runs, once the others have had time to claim their own.
+    """
+    states.mkdir(parents=True, exist_ok=True)
+    pattern = re.compile(rf"{re.escape(replica.rpartition('-')[0])}-\d+(\+\w+)?")
+    claims = sorted(p for p in states.glob(f"*{OWNER_SUFFIX}") if pattern.fullmatch(p.stem))
+    for claim in claims:
+        if claim.read_text() == replica and _hold(claim, replica):
+            return claim.stem
+    if any(_hold(claim, None) for claim in claims):
+        time.sleep(patience)
+        for claim in sorted(claims, key=lambda claim: claim.stem != replica):
+            if _hold(claim, replica):
+                return claim.stem
+    if not _hold(claim := states / f"{replica}{OWNER_SUFFIX}", replica):
+        _hold(claim := states / f"{replica}+{socket.gethostname()}{OWNER_SUFFIX}", replica)
+    return claim.stem
+
+
+def _hold(claim: Path, owner: str | None) -> bool:
+    """Lock it for as long as this process lives. With no owner, only see whether it is free."""
+    descriptor = os.open(claim, os.O_RDWR | os.O_CREAT, 0o644)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return False
+    if owner:
+        claim.write_text(owner)
+    else:
+        os.close(descriptor)
+    return True
+
 
 IMAGE_USER = 10001
 
@@ -32,9 +106,6 @@ OWN_TLS = Path("/tls")
 """The user's certificate, key and authority, if they gave any."""
 PROJECT = Path("/project")
 """Any file of the host's user, mounted so that its owner can be read."""
-
-# For projects that mount no volume at STATES.
-HOME_STATES = Path("/var/lib/colme/state")
 
 
 def prepare_coordinator() -> dict[str, str]:
@@ -135,7 +206,7 @@ def main(arguments: list[str]) -> None:
         if arguments[:1] == ["coordinator"]:
             command = [sys.executable, "-P", "-m", "colme", *arguments]
             os.execve(sys.executable, command, {**os.environ, **prepare_coordinator()})
-        states = (STATES if STATES.is_dir() else HOME_STATES) / RUN_FILE.read_text()
+        states = STATES / RUN_FILE.read_text()
         name = claim_node(states, replica_name())
     except OSError as error:
         sys.exit(f"error: {error}; start this container from colme's docker-compose.yml")

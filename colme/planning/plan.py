@@ -17,8 +17,7 @@ from colme.deploy.prepare import nearest_built_in
 from colme.estimate.paper.widths import MeanTest
 from colme.estimate.registry import algorithm_names, find_algorithm, load_plugins
 from colme.planning import formulas
-from colme.planning.formulas import Timing, class_gaps
-from colme.planning.traffic import bytes_a_round
+from colme.planning.formulas import Timing, bytes_a_round, class_gaps
 from colme.protocol import limits
 from colme.protocol.arrays import Floats, Ints
 from colme.protocol.errors import InputError

@@ -8,7 +8,7 @@ import yaml
 
 import colme
 from colme.deploy.compose import ComposeOptions, place_agents, write_project
-from colme.deploy.container_name import claim_node, name_in
+from colme.deploy.container_entry import claim_node, name_in
 from colme.deploy.credentials import Credentials, issue
 from colme.deploy.prepare import prepare
 from colme.settings import Experiment

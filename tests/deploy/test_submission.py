@@ -7,8 +7,7 @@ import sys
 import pytest
 
 from colme.deploy.prepare import prepare
-from colme.deploy.slurm.script import Request
-from colme.deploy.slurm.submission import Submission, reserve_folder
+from colme.deploy.slurm.submission import Request, Submission, reserve_folder
 from colme.protocol.errors import InputError
 from colme.settings import Experiment
 

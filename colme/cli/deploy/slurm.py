@@ -14,9 +14,14 @@ from colme.coordinator.folder import LOG_FILE
 from colme.deploy.credentials import as_flags
 from colme.deploy.prepare import prepare_to_deploy
 from colme.deploy.remote.fleet import check_job, nodes_per_host
-from colme.deploy.slurm.allocation import run_in_allocation
-from colme.deploy.slurm.script import Request, write_job
-from colme.deploy.slurm.submission import Submission, require, reserve_folder
+from colme.deploy.slurm.submission import (
+    Request,
+    Submission,
+    require,
+    reserve_folder,
+    run_in_allocation,
+    write_job,
+)
 from colme.protocol.errors import InputError
 from colme.settings import Experiment
 from colme.settings.process import LogOptions, SecurityOptions

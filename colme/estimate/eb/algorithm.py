@@ -20,8 +20,16 @@ from colme.estimate.eb.bins import (
     normalised,
     rebinned,
 )
-from colme.estimate.eb.rules import MAX_TALLY, Moves, blend, read_prior, tally_field
-from colme.estimate.eb.scale import agree_on_scale, scale_fields, steadied_deviation
+from colme.estimate.eb.rules import (
+    MAX_TALLY,
+    Moves,
+    agree_on_scale,
+    blend,
+    read_prior,
+    scale_fields,
+    steadied_deviation,
+    tally_field,
+)
 from colme.protocol.arrays import Floats, Ints
 from colme.protocol.traits import Traits
 
