@@ -13,9 +13,11 @@ export OPENBLAS_NUM_THREADS ?= 1
 
 .PHONY: demo demo-picture docs test test-system test-containers lint test-faults fuzz benchmarks figures
 
-demo: $(VENV)/installed  ## Real flight delays on 32 processes, and a report
+demo: $(VENV)/installed  ## Real flight delays on 32 processes, then a gap filled by peers
 	@echo "32 routes out of New York each see 20 flights, and estimate their mean delay in minutes."
 	$(BIN)/colme run $(DEMO)
+	@echo; echo "20 stations of Chicago's L count their daily riders. One misses Thanksgiving week."
+	$(BIN)/python examples/riders.py
 
 demo-picture: $(VENV)/installed  ## The README's picture of the demo
 	$(BIN)/colme simulate $(DEMO) --out results/demo --overwrite --no-report

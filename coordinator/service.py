@@ -126,7 +126,7 @@ class Coordinator:
             self._check_address(registration)
             while True:
                 await self._send_orders()
-                await channel.send_message(Ack())
+                await channel.send_message(Ack(show=member.watched(monotonic())))
                 # A machine that lost power leaves its connection open for good.
                 async with asyncio.timeout(patience):
                     report = decode_report(await channel.receive())

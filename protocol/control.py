@@ -138,7 +138,7 @@ class Report(Message):
     new_series: SeriesList | None = None
     """Those of a gateway that still need numbers."""
     tracks: bytes = b""
-    """What an experiment has tracked, in its last report, as in tracks.npz."""
+    """As in tracks.npz: all of an experiment in its last report, or what an `Ack` asked for."""
     alerts: Annotated[list[Alert], Field(max_length=MAX_ALERTS)] | None = None
     """All of a live node's, whenever they change."""
     ending: Ending | None = None
@@ -219,6 +219,8 @@ class Ack(Message):
     """The last report, or the registration, is stored."""
 
     type: Literal["ack"] = "ack"
+    show: SeriesList | None = None
+    """Those that someone has open on the dashboard."""
 
 
 class Reset(Message):

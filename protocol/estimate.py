@@ -50,7 +50,9 @@ COLUMNS = {
     "now": Column("value", "Its level at the present step.", is_brief=True),
     "now_low": Column("value", "With now_high, an interval for that level."),
     "now_high": Column("value", "The upper end of that interval."),
-    "expected": Column("value", "What its past and the others' present say that it should read."),
+    "expected": Column(
+        "value", "What its past and the others' present say that it should read.", is_brief=True
+    ),
     "unusual": Column("flag", "It is unlike every other agent, so pooling leaves its mean alone."),
     "stuck": Column("flag", "It seems stuck: its samples repeat one value, where others' vary."),
     "glitches": Column("flag", "Some of its samples were set aside."),
@@ -76,6 +78,8 @@ COLUMNS = {
     "fleet_spread": Column("hidden", "The standard deviation of those true values."),
     SAMPLED_AT: Column("hidden", "When its last sample came, by the coordinator's clock."),
 }
+PRESENT = ("now", "expected")
+"""Of a series that is tracked through time. Tables put them before its long-run figures."""
 UNDECLARED = Column("value", "A figure of the algorithm's own.", is_brief=True)
 FLAGS = tuple(name for name, column in COLUMNS.items() if column.kind == "flag")
 SCHEMAS: dict[Kind, dict[str, Any]] = {

@@ -18,7 +18,7 @@ from colme.coordinator.store.database import reading_results
 from colme.coordinator.store.series import MAX_PAGE_ROWS, Page, Query, Row, SeriesTable
 from colme.coordinator.store.snapshot import read_snapshot
 from colme.protocol.errors import InputError
-from colme.protocol.estimate import Value, declared
+from colme.protocol.estimate import PRESENT, Value, declared
 from colme.results.outcome import Table
 from colme.results.result import write_rows
 
@@ -39,7 +39,7 @@ UNITS = ((86_400, "d"), (3600, "h"), (60, "min"))
 def command(
     folder: Path | None, out: Path | None, like: str, as_json: bool, as_csv: bool, **flags: Any
 ) -> None:
-    """Show each series' estimate, interval, samples, age and flags.
+    """Show each series' level now, estimate, interval, samples, age and flags.
 
     \b
       colme estimates --like 'boiler stuck'
@@ -123,12 +123,14 @@ def _cells(one: Row, further: list[str]) -> dict[str, str]:
     interval = f"{shown(low)} to {shown(high)}{'' if is_pooled else ' (alone)'}"
     extra = one.model_extra or {}
     marks = [one.state] * (one.state in ("down", "left")) + ["evicted"] * one.evicted
+    cells = {name: "" if extra.get(name) is None else shown(extra[name]) for name in further}
     return {
         "agent": one.agent,
         "metric": one.metric,
+        **{name: cells[name] for name in PRESENT if name in cells},
         "estimate": shown(one.estimate),
         "interval": "" if low is None else interval,
-        **{name: shown(cell) if (cell := extra.get(name)) is not None else "" for name in further},
+        **cells,
         "samples": str(one.samples),
         "age": "" if one.age_seconds is None else _age(one.age_seconds),
         "node": one.node,

@@ -10,9 +10,11 @@ from click.core import ParameterSource
 from pydantic import BaseModel, ValidationError
 
 from colme.cli.options import F, flags_of, load, subcommand
-from colme.cli.terminal import say, say_table
+from colme.cli.terminal import say, say_alerts, say_table
 from colme.coordinator.run.standing import Status
+from colme.coordinator.store.tracked import Alerts
 from colme.net.asking import request
+from colme.net.security import Security
 from colme.protocol.errors import ColmeError, InputError
 from colme.protocol.values import flag_for
 from colme.settings.process import ClientOptions, CoordinatorUrl
@@ -22,9 +24,14 @@ M = TypeVar("M", bound=BaseModel)
 client_flags = flags_of(CoordinatorUrl, ClientOptions, variables=True)
 
 
-def ask(answer: type[M], flags: Mapping[str, Any], method: str, route: str, **query: str) -> M:
+def _coordinator(flags: Mapping[str, Any]) -> tuple[str, Security]:
     security = load(ClientOptions, flags).security()
-    url = security.coordinator_url(load(CoordinatorUrl, flags).coordinator) + route
+    return security.coordinator_url(load(CoordinatorUrl, flags).coordinator), security
+
+
+def ask(answer: type[M], flags: Mapping[str, Any], method: str, route: str, **query: str) -> M:
+    home, security = _coordinator(flags)
+    url = home + route
     try:
         return answer.model_validate(request(method, url, security, **query))
     except ValidationError:
@@ -64,7 +71,7 @@ def ask_about_run(answer: type[M], flags: Mapping[str, Any], route: str, **query
 @client_flags
 @click.option("--json", "as_json", is_flag=True, help="Print /api/status as it is.")
 def status(as_json: bool, **flags: Any) -> None:
-    """Show how a run and each of its nodes stand.
+    """Show how a run stands, which series need attention, and how each node is.
 
     \b
       colme status --coordinator hub.example.org:7400
@@ -74,6 +81,8 @@ def status(as_json: bool, **flags: Any) -> None:
         click.echo(json.dumps(current.model_dump(), indent=2))
         return
     say(f"{current.state}: {current.algorithm}, {current.line()}")
+    if current.live:
+        say_alerts(ask(Alerts, flags, "GET", "/api/alerts").model_dump(), _coordinator(flags)[0])
     rows = [
         (node.name, node.condition, node.agents, node.round, node.lag, node.address, node.trouble)
         for node in current.nodes

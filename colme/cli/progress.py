@@ -8,7 +8,7 @@ from time import monotonic
 
 import click
 
-from colme.cli.terminal import say
+from colme.cli.terminal import say, say_alerts
 from colme.coordinator.run.standing import Status
 from colme.deploy.watching import Watch
 from colme.protocol.errors import ColmeError
@@ -73,11 +73,14 @@ def conclude(result: Result) -> None:
         raise ColmeError(f"the run failed: {result.summary['error']}")
     for line in findings(result):
         say(line)
+    rows = zip(*result.alerts.values(), strict=True)
+    say_alerts([dict(zip(result.alerts, row, strict=True)) for row in rows])
     if result.path:
         if result.summary["source"] != "synthetic" and not result.summary["settings"]["resample"]:
             click.echo(f"Estimates: {result.path / 'estimates.csv'}")
-        if (coefficients := result.path / "coefficients.csv").exists():
-            click.echo(f"Coefficients: {coefficients}")
+        for name in ("coefficients", "readings"):
+            if (path := result.path / f"{name}.csv").exists():
+                click.echo(f"{name.title()}: {path}")
         report = result.path / REPORT_FILE
         click.echo(f"Results: {result.path}" + (f"\nReport: {report}" if report.exists() else ""))
     if result.status == "degraded":

@@ -62,6 +62,12 @@ NEEDED_SETTINGS = {"algorithm": str, "agents": int, "seed": int, "epsilon": floa
     "intervals and funnel. Default: all curves that have something to show.",
 )
 @click.option(
+    "--series",
+    multiple=True,
+    metavar="NAME",
+    help="A series to draw through time in a picture, as AGENT or AGENT/METRIC; may repeat.",
+)
+@click.option(
     "--label",
     "labels",
     multiple=True,
@@ -92,6 +98,7 @@ def command(
     folders: tuple[Path, ...],
     outs: tuple[Path, ...],
     plots: tuple[str, ...],
+    series: tuple[str, ...],
     labels: tuple[str, ...],
     alone_label: str | None,
     x_label: str | None,
@@ -118,6 +125,7 @@ def command(
             raise InputError(f"--out {out}: there is no folder {out.parent}; make it first")
     looks = {
         "--plots": plots,
+        "--series": series,
         "--alone-label": alone_label,
         "--x-label": x_label,
         "--y-label": y_labels,
@@ -133,9 +141,8 @@ def command(
         raise InputError("a label is empty; give --label and --alone-label some text")
     from colme.results.report import Look  # Plotting is slow to import.
 
-    look = Look(
-        None if size is None else Size.parse(size), font_size, alone_label, x_label, y_labels
-    )
+    inches = None if size is None else Size.parse(size)
+    look = Look(inches, font_size, alone_label, x_label, y_labels, series)
     draw(runs, outs, plot_names(plots), labels, look)
 
 

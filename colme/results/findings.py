@@ -100,7 +100,12 @@ def findings(result: Outcome) -> list[str]:
 
 def _tracked(result: Outcome) -> Iterator[str]:
     for metric, steps in result.summary.get("steps", {}).items():
-        yield f"Tracked {metric or 'the readings'} in {steps}; see readings.csv and alerts.csv."
+        yield f"Tracked {metric or 'the readings'} in {steps}."
+    table = result.estimates
+    if len(rows := np.flatnonzero(np.isfinite(table.get("now", ())))):
+        names, widths = series_names(result), table["now_high"] - table["now_low"]
+        levels = [f"{names[row]} {to_width(table['now'][row], widths[row])}" for row in rows]
+        yield f"Now: {some_of(levels)}. The figures that follow are of long-run means."
 
 
 def _has_one_row_each(result: Outcome) -> bool:

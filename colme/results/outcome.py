@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from colme.protocol.arrays import Array, Bools, Floats, Ints
-from colme.protocol.estimate import COLUMNS, declared
+from colme.protocol.estimate import COLUMNS, PRESENT, declared
 from colme.protocol.series import series_of
 from colme.results.gain import Fleet, Gain
 from colme.settings.groups import FAMILIES
@@ -167,5 +167,5 @@ def main_columns(result: Outcome) -> Table:
     stems = {f"{name}_{label}": name for name in COLUMNS for label in labels}
     brief = [name for name in further if declared(stems.get(name, name)).is_brief]
     marks = [name for name in ("set_aside", "flags") if any(table.get(name, ()))]
-    names = ["agent", "metric", "samples", *means, *brief, "live_links", "group", *marks]
+    names = ["agent", "metric", *PRESENT, "samples", *means, *brief, "live_links", "group", *marks]
     return {name: table[name] for name in names if name in table}

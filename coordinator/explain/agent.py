@@ -42,7 +42,7 @@ def explain_results(folder: Path, name: str) -> Explanation:
 
 
 def explain(database: Database, snapshot: RunSnapshot, name: str) -> Explanation:
-    row = _row_of(snapshot, name)
+    row = row_of(snapshot, name)
     node, agent = int(snapshot.nodes[row]), int(snapshot.ids[row])
     records = database.records()
     record = next(record for record in records if record.node == node)
@@ -99,7 +99,7 @@ def vector(values: Floats) -> Vector:
     return [value if math.isfinite(value) else None for value in values.tolist()]
 
 
-def _row_of(snapshot: RunSnapshot, name: str) -> int:
+def row_of(snapshot: RunSnapshot, name: str) -> int:
     if name in snapshot.names:
         return snapshot.names.index(name)
     if not snapshot.names:

@@ -12,6 +12,7 @@ from colme.system.wording import counted, some_of
 LEAST_DIGITS = 4
 MOST_DIGITS = 15
 MOST_COORDINATES = 8
+LEVELS = ("now", "now_low", "now_high", "expected")
 BY_PRIOR = ("eb-colme", "mix-colme")
 
 
@@ -57,7 +58,11 @@ def show(values: Vector, digits: list[int]) -> str:
 def summarize(explanation: Explanation, circumstances: Circumstances) -> list[str]:
     if not explanation.round:
         return [f"Node {explanation.node} has not reported on {explanation.agent}."]
-    lines = [_standing(explanation, circumstances.level), *_shares(explanation)]
+    lines = [
+        *_present(explanation),
+        _standing(explanation, circumstances.level),
+        *_shares(explanation),
+    ]
     if epsilon := next(iter(_known(explanation, "privacy")), None):
         lines.append(
             f"With --privacy {epsilon:g}, these figures come from the noisy sums that it has "
@@ -87,7 +92,7 @@ def summarize(explanation: Explanation, circumstances: Circumstances) -> list[st
     if figures := [
         f"{name} {show(cell, [digits_for(*cell)] * len(cell)) if isinstance(cell, list) else cell}"
         for name, cell in explanation.columns.items()
-        if name not in ("own_share", "privacy", "blurred")
+        if name not in ("own_share", "privacy", "blurred", *LEVELS)
         and (_known(explanation, name) if isinstance(cell, list) else cell)
     ]:
         lines.append(f"The algorithm also gives {', '.join(figures)}.")
@@ -102,6 +107,12 @@ def summarize(explanation: Explanation, circumstances: Circumstances) -> list[st
 def _known(e: Explanation, column: str) -> list[float]:
     cell = e.columns.get(column)
     return [value for value in cell if value is not None] if isinstance(cell, list) else []
+
+
+def _present(e: Explanation) -> Iterator[str]:
+    if len(levels := [value for name in LEVELS for value in _known(e, name)]) == len(LEVELS):
+        now, low, high, expected = (f"{value:.{digits_for(*levels)}g}" for value in levels)
+        yield f"Its level now is {now} ({low} to {high}); its past and its peers imply {expected}."
 
 
 def _standing(e: Explanation, level: float) -> str:

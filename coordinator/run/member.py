@@ -6,10 +6,13 @@ import numpy as np
 
 from colme.coordinator.store.database import NodeRecord
 from colme.protocol.arrays import Ints
-from colme.protocol.control import NodeInfo
+from colme.protocol.control import NodeInfo, SeriesList
 from colme.protocol.identity import NO_ADDRESS, REVOKED_KEY, TOKEN_KEY
 from colme.protocol.peer import Health
 from colme.protocol.series import Series
+
+WATCHED_SECONDS = 15.0
+MOST_WATCHED = 8
 
 
 @dataclass(eq=False)
@@ -32,6 +35,15 @@ class Member:
     unreachable: dict[str, str] = field(default_factory=dict)
     waiting_for: list[str] = field(default_factory=list)
     skipped_lines: int = 0
+    looked_at: dict[Series, float] = field(default_factory=dict)
+    """When the dashboard last asked for each series."""
+    tracks: bytes = b""
+    """Those series, as the node last sent them. They are never stored."""
+
+    def watched(self, now: float) -> SeriesList | None:
+        recent = [pair for pair in self.looked_at.items() if now < pair[1] + WATCHED_SECONDS]
+        self.looked_at = dict(recent[-MOST_WATCHED:])
+        return SeriesList.of([*self.looked_at]) if recent else None
 
     @property
     def name(self) -> str:

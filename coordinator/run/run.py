@@ -291,6 +291,8 @@ class Run:
                 self._learnt = None
             if report.tracks and self.job.plans:
                 self.database.put_tracked(record.node, "tracks", report.tracks)
+            elif report.tracks and not member.is_invited:
+                member.tracks = report.tracks
             if report.alerts is not None:
                 self.database.put_tracked(record.node, "alerts", to_json(report.alerts))
             if report.round:

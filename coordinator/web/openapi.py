@@ -13,6 +13,7 @@ from colme.coordinator.run.standing import Status
 from colme.coordinator.store.series import Page, Query
 from colme.coordinator.store.tracked import Alerts
 from colme.coordinator.web.dashboard.graph import Graph
+from colme.coordinator.web.dashboard.track import Drawing
 from colme.coordinator.web.dashboard.views import ENDING_POLL_SECONDS, Ending, Matches, Overview
 from colme.coordinator.web.members import Invited, Revoked
 from colme.protocol.control import CONTROL_PATH
@@ -107,6 +108,13 @@ COORDINATOR = (
     Route("post /api/invite", "invite", "Make a secret for a node or reader", Invited, INVITATION),
     Route(
         "post /api/revoke", "revoke", "Shut a node or reader out", Revoked, {"name!": "Its name."}
+    ),
+    Route(
+        "get /api/track",
+        "track",
+        "A live series through time; the first request only asks its node",
+        Drawing,
+        {"agent!": "Its name, as AGENT or AGENT/METRIC."},
     ),
     Route(
         "get /api/explain",

@@ -60,6 +60,7 @@ def add_routes(server: Server, run: Run) -> None:
         "/api/graph": _showing(lambda _: views.graph()),
         "/api/agents": _showing(lambda request: views.search(request.query.get("like", ""))),
         "/api/explain": _showing(lambda request: views.explain(_agent(request))),
+        "/api/track": _showing(lambda request: views.track(_agent(request))),
         "/api/ending": _showing(lambda _: views.ending()),
     }
     server.app.add_routes(web.get(path, handler) for path, handler in reading.items())

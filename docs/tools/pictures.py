@@ -1,5 +1,7 @@
-"""Draw the two figures of concepts.md, each from real runs."""
+"""Draw the two figures of concepts.md and the gap of examples/riders.py, each from real runs."""
 
+import runpy
+import tempfile
 from pathlib import Path
 
 import networkx as nx
@@ -7,6 +9,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import colme
+from colme.results.report.style import styled
+from colme.results.report.tracks import picture_of
 
 IMAGES = Path(__file__).parents[1] / "images"
 BLUE, ORANGE, RED, GREY = "#0072b2", "#e69f00", "#d1352b", "#999999"
@@ -50,6 +54,22 @@ def cutting() -> Figure:
     return figure
 
 
+def gap() -> Figure:
+    example = runpy.run_path(str(IMAGES.parents[1] / "examples/riders.py"))
+    station, hidden = example["STATION"], example["HIDDEN"]
+    with tempfile.TemporaryDirectory() as folder:
+        data = example["write_with_gap"](Path(folder, "riders.csv"))
+        picture = picture_of(colme.simulate(data=data, time_column="date"), station)
+    with styled():
+        figure = Figure(figsize=(10, 3.2), layout="constrained")
+        picture.draw(axes := figure.add_subplot())
+        truth = [float(example["DAYS"][day][station]) for day in hidden]
+        crosses = axes.plot(np.array(hidden, "datetime64[s]"), truth, "kx", ms=7, label="hidden")
+        axes.set_ylabel("riders a day at Quincy/Wells")
+        figure.legend(handles=picture.legend() + crosses, loc="outside lower center", ncols=6)
+    return figure
+
+
 if __name__ == "__main__":
-    for draw in (pooling, cutting):
+    for draw in (pooling, cutting, gap):
         draw().savefig(IMAGES / f"{draw.__name__}.png", dpi=130)

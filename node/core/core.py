@@ -88,6 +88,7 @@ class Core:
             case Backlog() if engine and reporter:
                 self._actions.report = reporter.report_on(engine, self._intake, event, now)
             case Ack() if reporter:
+                reporter.show = event.show.series if event.show else []
                 self._acknowledged(reporter, now)
             case PeerConnected() | DialFailed() | Received() | Closed() if engine:
                 engine.handshakes.handle(event, now, self._actions)

@@ -7,7 +7,7 @@ from colme.node.core.engine import Engine
 from colme.node.core.intake import FILTERED, Intake
 from colme.protocol.arrays import to_column
 from colme.protocol.control import Report
-from colme.protocol.series import SAMPLE_AGE
+from colme.protocol.series import SAMPLE_AGE, Series
 from colme.protocol.tracking import Alert
 
 REPORT_SECONDS = 0.5
@@ -27,6 +27,9 @@ class Reporter:
         self.sent: Report | None = None
         self.sent_through = 0
         """The last batch of the backlog that the report holds."""
+        self.show: list[Series] = []
+        """The series whose readings the coordinator asks for."""
+        self._shown: tuple[list[Series], int] | None = None
         self._has_more = False
         self._alerts: list[Alert] | None = None
         self._snapshot_at = now if setup.early_snapshots else math.inf
@@ -58,6 +61,9 @@ class Reporter:
                 report.tracks = tracking.results() if final else b""
             elif (alerts := tracking.reported_alerts()) != self._alerts:
                 report.alerts = self._alerts = alerts
+        if engine.tracking.may_report and self._shown != (self.show, engine.tracking.changes):
+            self._shown = self.show, engine.tracking.changes
+            report.tracks = report.tracks or engine.tracking.tracks_of(self.show)
         return self.send(report, now)
 
     def send(self, report: Report, now: float) -> Report:

@@ -39,8 +39,9 @@ class Watched:
         self.tasks = {}
         self.result = asyncio.create_task(coordinator.finish())
 
-    async def add_node(self, name, agents=1):
-        node = Node(NodeOptions(coordinator=self.url, name=name, agents=agents), self.security)
+    async def add_node(self, name, agents=1, security=None, **options):
+        options = NodeOptions(coordinator=self.url, name=name, agents=agents, **options)
+        node = Node(options, security or self.security)
         self.tasks[name] = asyncio.create_task(node.run())
         await until(lambda: node.address.port)
         node.url = f"http://{node.address}"

@@ -23,6 +23,7 @@ from colme.results.outcome import in_file_order
 from colme.results.report.curves import ALONE, PLOTS, Chart, charts_of
 from colme.results.report.intervals import FUNNEL, INTERVALS, Funnel, Intervals
 from colme.results.report.style import GREY, for_print, missing_glyphs, printable, render, styled
+from colme.results.report.tracks import Picture, picture_of
 from colme.results.result import Result, replacing
 
 log = logging.getLogger(__name__)
@@ -37,7 +38,7 @@ NARROWEST_PLOT, TALLEST_PLOT, LEAST_CURVES = 20, 20, 4
 ASPECT = 1.5
 CHARACTERS_PER_EM = 1.6
 
-Panel = Chart | Intervals | Funnel
+Panel = Chart | Intervals | Funnel | Picture
 # One column and both columns of the usual two-column paper.
 NAMED_WIDTHS = {"column": "3.3in", "page": "7in"}
 # The point is TeX's, so that what \the\columnwidth prints can be pasted.
@@ -86,6 +87,8 @@ class Look:
     alone_label: str | None = None
     x_label: str | None = None
     y_labels: Sequence[str] = ()
+    series: Sequence[str] = ()
+    """Those to draw through time."""
 
     @property
     def is_for_print(self) -> bool:
@@ -121,11 +124,16 @@ def _panels(
     everyone: Sequence[Series], plots: Sequence[str], look: Look, path: Path
 ) -> list[Panel]:
     alone, marked = look.alone_label or ALONE, look.is_for_print
-    panels: list[Panel] = [] if plots else [*charts_of(everyone, (), alone, marked=marked)]
+    is_one_run = len(everyone) == len(everyone[0].runs) == 1
+    if look.series and not is_one_run:
+        raise InputError("--series shows a series of one run; name one run's folder")
+    panels: list[Panel] = [picture_of(everyone[0].runs[0], label) for label in look.series]
+    if not (plots or panels):
+        panels += charts_of(everyone, (), alone, marked=marked)
     for name in plots:
         if name in PLOTS:
             panels += charts_of(everyone, [name], alone, marked=marked)
-        elif len(everyone) > 1 or len(everyone[0].runs) > 1:
+        elif not is_one_run:
             raise InputError(f"--plots {name} shows the agents of one run; name one run's folder")
         elif panel := (Funnel if name == FUNNEL else Intervals).of(everyone[0].runs[0]):
             panels.append(panel)
@@ -148,9 +156,10 @@ def _panels(
 
 def _figure(panels: Sequence[Panel], look: Look, footnote: str) -> Figure:
     em = rcParams["font.size"] / POINTS_PER_INCH
-    columns = _columns(len(panels), look.size, em)
+    # Time needs the whole width.
+    columns = 1 if look.series else _columns(len(panels), look.size, em)
     rows = math.ceil(len(panels) / columns)
-    size = look.size or Size(PLOT_INCHES[0] * columns)
+    size = look.size or Size(PLOT_INCHES[0] * (2 if look.series else columns))
     figure = Figure((size.width, size.height or 1))
     margin = 0.25 * em if look.is_for_print else 0.8 * em
     figure.set_layout_engine("constrained", w_pad=margin, h_pad=margin, wspace=0.04)
@@ -162,7 +171,7 @@ def _figure(panels: Sequence[Panel], look: Look, footnote: str) -> Figure:
         if look.y_labels:
             axes.set_ylabel(printable(look.y_labels[place - 1]))
         elif look.is_for_print:
-            axes.set_ylabel(panel.title.lower())
+            axes.set_ylabel(panel.title if isinstance(panel, Picture) else panel.title.lower())
         if not look.is_for_print:
             axes.set_title(panel.title, pad=20)
             axes.text(0, 1.025, panel.meaning, transform=axes.transAxes, color=GREY, size=9)

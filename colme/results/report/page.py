@@ -18,6 +18,7 @@ from colme.results.report.curves import Chart, Pen, charts_of, legend_of, pens_o
 from colme.results.report.intervals import Funnel, Intervals
 from colme.results.report.network import draw_network
 from colme.results.report.style import MOST_METRICS, render, styled
+from colme.results.report.tracks import track_sections
 from colme.results.result import Result, replacing
 from colme.system.wording import some_of
 
@@ -77,6 +78,7 @@ def _title(result: Result) -> str:
 def _one_run(result: Result, everyone: Sequence[Series]) -> Iterator[Markup]:
     yield tag("section", *(tag("p", line) for line in findings(result)), class_="findings")
     yield _warnings(list(_troubles(result)))
+    yield from track_sections(result)
     yield tables.tiles(result)
     yield from model_sections(result)
     # For a user's own streams, the estimates are the point.

@@ -9,7 +9,7 @@ from pathlib import Path
 from aiohttp import web
 from xstatic.pkg import d3
 
-SCRIPTS = ("common.js", "chart.js", "graph.js", "nodes.js", "agent.js", "series.js", "main.js")
+SCRIPTS = ("common", "chart", "graph", "nodes", "agent", "series", "track", "main")
 
 
 def page(status: int = 200) -> web.Response:
@@ -25,7 +25,7 @@ def page(status: int = 200) -> web.Response:
 
 @functools.cache
 def _assemble() -> tuple[str, str]:
-    style, script = _read("style.css"), "\n".join(map(_read, SCRIPTS))
+    style, script = _read("style.css"), "\n".join(_read(f"{name}.js") for name in SCRIPTS)
     library = Path(d3.BASE_DIR, "d3.js").read_text(encoding="utf-8")
     text = _read("index.html").replace("<style></style>", f"<style>{style}</style>")
     text = text.replace('"module"></script>', f'"module">{script}</script>')

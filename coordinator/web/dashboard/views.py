@@ -8,7 +8,7 @@ from time import monotonic, process_time, time
 from typing import Generic, TypeVar
 
 from colme.coordinator.documented import Documented
-from colme.coordinator.explain.agent import explain, vector
+from colme.coordinator.explain.agent import explain, row_of, vector
 from colme.coordinator.explain.explanation import Explanation
 from colme.coordinator.run.run import Run
 from colme.coordinator.run.standing import Status
@@ -18,7 +18,11 @@ from colme.coordinator.store.series import Page, Query, SeriesTable
 from colme.coordinator.store.snapshot import RunSnapshot, read_snapshot
 from colme.coordinator.store.tables import metrics_table
 from colme.coordinator.store.thinning import RECENT_TOTALS
+from colme.coordinator.store.tracked import read_alerts
 from colme.coordinator.web.dashboard.graph import Graph, graph_of
+from colme.coordinator.web.dashboard.track import SECRET, Drawing, drawing_of
+from colme.protocol.estimate import cells_of
+from colme.protocol.tracking import Alert
 from colme.results.gain import fleet_in_words
 from colme.system.retention import tiers
 from colme.system.running import wait_for_event
@@ -34,6 +38,7 @@ MAX_MATCHES = 12
 LAST_PAGE = Query(limit=100)
 MAX_POINTS = 400
 MAX_NODES = 512
+MAX_ALERTS = 100
 
 
 class Overview(Documented):
@@ -50,6 +55,9 @@ class Overview(Documented):
     node_counts: dict[str, int]
     """Of all nodes, by state."""
     sent_bytes: int
+    open_alerts: int
+    alerts: list[Alert]
+    """The newest of the open ones, in a live run."""
     in_words: list[str]
     """The fleet's mean, and what pooling has saved."""
     curves: dict[str, list[float | None]]
@@ -68,6 +76,7 @@ def overview_of(run: Run, now: float) -> Overview:
     ]
     rounds = _spaced_rounds(int(status.metrics.get("round") or status.round))
     curves = metrics_table(run.job, run.database.totals(rounds))
+    alerts = [a for a in read_alerts(run.database) if not a.end] if status.live else []
     return Overview(
         run=run.id,
         folder=str(run.database.path.parent) if run.database.path else "",
@@ -78,6 +87,8 @@ def overview_of(run: Run, now: float) -> Overview:
         status=status,
         node_counts=Counter(node.condition for node in nodes),
         sent_bytes=sum(node.bytes for node in nodes),
+        open_alerts=len(alerts),
+        alerts=alerts[:MAX_ALERTS],
         in_words=[
             *fleet_in_words(status.fleet, run.settings.level),
             *filter(None, [status.gain.in_words(recovered=status.has_recovered)]),
@@ -169,6 +180,20 @@ class Views:
             # The agent may be one that has just joined.
             snapshot, _ = await self._latest.get(fresh=True)
         return await self._read(lambda database: explain(database, snapshot, name))
+
+    async def track(self, name: str) -> Drawing:
+        snapshot, _ = await self._latest.get()
+        row, run = row_of(snapshot, name), self._run
+        own = cells_of(snapshot.columns, row)
+        if not (run.settings.live and run.settings.can_track):
+            return Drawing(note="The report will draw its readings." if run.job.plans else "")
+        hosts = (m for m in run.members.values() if m.record.node == snapshot.nodes[row])
+        member = next(hosts, None)
+        if own.get("privacy") or (member and member.is_invited):
+            return Drawing(note=SECRET)
+        if not member or own.get("now") is None:
+            return Drawing()
+        return drawing_of(member, snapshot.series[row], monotonic())
 
     async def ending(self) -> Ending | None:
         """A long poll: the coordinator exits with its run, too soon for a short one to see."""

@@ -316,6 +316,15 @@ class Tracking:
         steps = 0 if ahead is None else steps_ahead(ahead, follower.tracker.grid, MOST_AHEAD)
         return follower.track(np.array([follower.agents.index(series.agent)]), steps)
 
+    def tracks_of(self, wanted: list[Series]) -> bytes:
+        """Those of these series that are tracked, for the dashboard."""
+        tracks = [
+            self.track(Series(agent, metric), ahead="")
+            for agent, metric in wanted
+            if (f := self.followers.get(metric)) and f.has_begun and agent in f.agents
+        ]
+        return packed([*filter(None, tracks)]) if tracks else b""
+
     def alerts(self) -> list[Alert]:
         """The same list until a step has ended."""
         if self._alerts[0] != self.changes:

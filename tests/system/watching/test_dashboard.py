@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 from playwright.async_api import async_playwright, expect
 
+from colme.net.security import Security
 from support.crowd import fill_with_nodes
 from support.watched import PATIENCE_SECONDS, ask, until, watched
+from support.weather import weather
 
 pytestmark = pytest.mark.system
 
@@ -172,3 +174,46 @@ async def test_an_operator_sees_the_gain_and_who_is_flagged_evicted_or_down(page
         await ask(run, "forget", "attic")
         await expect(rows).to_have_count(6)
         await expect(page.locator("#node-counts")).to_have_text("1 alive")
+
+
+async def test_an_alert_is_a_click_from_its_picture(page, tmp_path):
+    table = weather(100, 6)
+    table[90:, 0] = table[70:73, 0] = np.nan
+    names = [MARKUP[2], *"bcdef"]
+    records = [
+        {"agent": names[place], "time": 1_700_000_000 // 3600 * 3600 + 3600 * step, "value": value}
+        for (step, place), value in np.ndenumerate(table)
+        if not np.isnan(value)
+    ]
+    async with watched(tmp_path, live=True, interval=0.1) as run:
+        await run.feed(await run.add_node("hub", gateway=True), records)
+        await page.goto(run.url)
+        await expect(page.locator("#alerts tbody tr").first).to_contain_text("No reading since")
+        await expect(page.locator("#series th").nth(1)).to_have_text("now")
+        await page.locator("#alerts").get_by_role("button", name=names[0]).click()
+        await expect(page.locator("#agent-track")).to_contain_text("In steps of 1h")
+        await expect(page.locator("#agent-track .line")).to_have_count(4)
+        drawn = (await run.get("/api/track", agent=names[0]))["columns"]
+        np.testing.assert_allclose(np.array(drawn["value"][:90], float), table[:90, 0])
+        assert None not in drawn["filled"][70:73] + drawn["forecast"][-24:]
+
+        link = re.search(r"is silent: .* (http\S+)", await ask(run, "status"))[1]
+        await page.goto("about:blank")
+        await page.goto(link)
+        await expect(page.locator("#agent-name")).to_have_text(names[0])
+        await expect(page.locator("#agent-track")).to_be_visible()
+
+
+async def test_an_invited_node_keeps_its_readings(page, tmp_path):
+    records = [{"time": 1_700_000_000 + 3600 * step, "value": step % 5} for step in range(30)]
+    async with watched(tmp_path, token=TOKEN, live=True, interval=0.1) as run:
+        invited = await run.request("POST", "/api/invite", params={"name": "guest"})
+        guest = Security((await invited.json())["secret"])
+        node = await run.add_node("guest", security=guest)
+        headers = {"Authorization": f"Bearer {guest.token}"}
+        assert (await run.request("POST", "/samples", node, json=records, headers=headers)).ok
+        await page.goto(f"{run.url}/#guest")
+        await page.fill("#token", TOKEN)
+        await page.press("#token", "Enter")
+        await expect(page.locator("#track-note")).to_contain_text("stay on that node's own routes")
+        await expect(page.locator("#agent-track")).to_be_hidden()

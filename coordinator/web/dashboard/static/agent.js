@@ -2,7 +2,7 @@
 
 const TYPING_MS = 150;
 
-const inspected = { name: null, explanation: null };
+const inspected = { name: null, explanation: null, track: null };
 
 const agentButton = (name) =>
   element("button", { type: "button", className: "link", value: name }, name);
@@ -13,7 +13,8 @@ function whyUnanswered(error) {
 }
 
 async function inspect(name) {
-  Object.assign(inspected, { name, explanation: null });
+  Object.assign(inspected, { name, explanation: null, track: null });
+  showTrack();
   markInGraph(name);
   $("matches").hidden = $("agent-story").hidden = true;
   $("agent").hidden = name === null;
@@ -38,6 +39,16 @@ async function refreshAgent() {
   inspected.explanation = answer;
   fill($("agent-problem"));
   showAgent();
+  const track = await ask("track", { agent: name }).catch(() => inspected.track);
+  if (name !== inspected.name) return;
+  inspected.track = track;
+  showTrack();
+}
+
+/** colme status links to a series by its name after the #. */
+function inspectLinked() {
+  const name = new URLSearchParams(`name=${location.hash.slice(1)}`).get("name");
+  if (name) inspect(name);
 }
 
 function showAgent() {
@@ -116,5 +127,6 @@ $("matches").onclick = $("agent-partners").onclick = ({ target }) => {
 $("graph").onclick = (event) => inspect(dotAt(event)?.name ?? inspected.name);
 $("agent-close").onclick = () => inspect(null);
 $("agent-coordinate").onchange = showAgent;
+addEventListener("hashchange", inspectLinked);
 addEventListener("click", ({ target }) => ($("matches").hidden ||= !$("search").contains(target)));
 addEventListener("keydown", (event) => ($("matches").hidden ||= event.key === "Escape"));

@@ -1,8 +1,10 @@
-// Line charts over rounds, drawn with d3. The legend reads the newest values, or those pointed at.
+// Line charts over rounds or time, drawn with d3. The legend reads the newest values, or those
+// pointed at.
 
 const AXES = { top: 8, right: 24, bottom: 20, left: 60 };
 const TICK_PIXELS = 90;
 const MARK_PIXELS = 9;
+const UTC = d3.time.format.utc("%Y-%m-%d %H:%M:%S UTC");
 
 /** `spec` has title, rounds, series of {label, tone, values}, and format; the rest is optional. */
 function drawChart(figure, spec) {
@@ -13,7 +15,7 @@ function drawChart(figure, spec) {
   const [caption, plot] = figure.children;
   fill(caption, title, element("span", { className: "legend" }));
   // A reader's zoom lasts while new rounds arrive, but not from one agent to the next.
-  const zoom = plot.spec?.subject === spec.subject ? plot.zoom : null;
+  const zoom = plot.spec?.subject === spec.subject ? plot.zoom : undefined;
   Object.assign(plot, { ariaLabel: title, spec, zoom });
   if (!plot.isDragged) paintChart(plot);
 }
@@ -21,12 +23,16 @@ function drawChart(figure, spec) {
 function paintChart(plot) {
   const { rounds, series, format, lastRound, marks = [], height = 132 } = plot.spec;
   const { log = false, fromZero = false, isCount = false } = plot.spec;
+  const { isTime = false, shaded = [], present = rounds.length - 1 } = plot.spec;
   const isDrawn = (value) => value !== null && (!log || value > 0);
   const [width, bottom] = [plot.clientWidth, height - AXES.bottom];
   const x = d3.scale.linear().range([AXES.left, width - AXES.right]);
-  const [first, last] = x.domain(plot.zoom ?? [0, lastRound ?? rounds.at(-1)]).domain();
+  const zoom = plot.zoom === undefined ? plot.spec.zoom : plot.zoom;
+  const all = [isTime ? rounds[0] : 0, lastRound ?? rounds.at(-1)];
+  const [first, last] = x.domain(zoom ?? all).domain();
   const isInSight = (_, place) => rounds[place] >= first && rounds[place] <= last;
-  const seen = series.flatMap((one) => one.values.filter(isInSight)).filter(isDrawn);
+  const lines = series.flatMap(({ values, low = [], high = [] }) => [values, low, high]);
+  const seen = lines.flatMap((line) => line.filter(isInSight)).filter(isDrawn);
   const values = seen.length ? seen : series.flatMap((one) => one.values.filter(isDrawn));
   const [low, high] = d3.extent(fromZero ? [0, ...values] : values);
   const room = high > low ? 0 : Math.abs(high) / 10 || 1;
@@ -46,7 +52,10 @@ function paintChart(plot) {
   const up = d3.svg.axis().scale(y).orient("left").tickValues(levels).tickFormat(format);
   up.tickSize(AXES.left + AXES.right - width).tickPadding(6);
   svg.append("g").attr("transform", `translate(${AXES.left})`).call(up);
-  const along = d3.svg.axis().scale(x).tickValues(across).tickFormat(named).tickSize(4);
+  const along = d3.svg.axis().tickSize(4);
+  if (isTime)
+    along.scale(d3.time.scale.utc().domain([first, last]).range(x.range())).ticks(across.length);
+  else along.scale(x).tickValues(across).tickFormat(named);
   svg.append("g").attr("transform", `translate(0, ${bottom})`).call(along);
 
   // An inner svg clips what a zoom pushes past the sides.
@@ -56,20 +65,37 @@ function paintChart(plot) {
     .attr({ ...box, height, viewBox: `${box.x} 0 ${box.width} ${height}` });
   const line = d3.svg.line().x((_, place) => x(rounds[place]));
   line.y(y).defined(isDrawn);
-  for (const { tone, values } of series.toReversed())
+  const area = d3.svg.area().x((_, place) => x(rounds[place]));
+  const spans = shaded.map((isOn, place) =>
+    isOn ? `M${x(rounds[place])},${AXES.top}V${bottom}H${x(rounds[place + 1])}V${AXES.top}Z` : "",
+  );
+  inside.append("path").attr({ class: "band wrong", d: spans.join("") });
+  for (const { tone, values, low, high } of series.toReversed()) {
+    if (low) {
+      // An angle's interval may run through north, and then has no band.
+      area.defined((end, place) => end !== null && end <= high[place]);
+      area.y0(y).y1((_, place) => y(high[place]));
+      inside.append("path").attr({ class: `band ${tone}`, d: area(low) });
+    }
     inside.append("path").attr({ class: `line ${tone}`, d: line(values) });
+    if (!isTime || low) continue;
+    const dot = (value, place) => (value === null ? "" : `M${x(rounds[place])},${y(value)}h0`);
+    inside.append("path").attr({ class: `dots ${tone}`, d: values.map(dot).join("") });
+  }
   const strokes = marks.map((round) => `M${x(round)},${bottom}v${-MARK_PIXELS}`).join("");
   inside.append("path").attr({ class: "mark wrong", d: strokes });
 
   const pointer = inside.append("path").attr("class", "pointer");
   const read = () => {
-    const wanted = plot.pointed ? x.invert(plot.pointed) : rounds.at(-1);
+    const wanted = plot.pointed ? x.invert(plot.pointed) : rounds[present];
     const gaps = rounds.map((round) => Math.abs(round - wanted));
     const place = gaps.indexOf(Math.min(...gaps));
+    const unknown = isTime ? "" : "?";
     const keys = series.map(({ tone, label, values }) =>
-      key(tone, `${label} ${values[place] === null ? "?" : format(values[place])}`),
+      key(tone, `${label} ${values[place] === null ? unknown : format(values[place])}`),
     );
-    const when = plot.pointed ? [element("span", {}, `round ${whole(rounds[place])}`)] : [];
+    const moment = isTime ? UTC(new Date(rounds[place])) : `round ${whole(rounds[place])}`;
+    const when = plot.pointed || isTime ? [element("span", {}, moment)] : [];
     fill(plot.previousSibling.lastChild, ...when, ...keys);
     pointer.attr("d", plot.pointed ? `M${x(rounds[place])},${AXES.top}V${bottom}` : null);
   };

@@ -95,6 +95,7 @@ function showFigures({ status, wall_seconds, sent_bytes }) {
 
 function showOverview(overview) {
   if (watch.overview && watch.overview.run !== overview.run) inspect(null);
+  if (!watch.overview) inspectLinked();
   watch.overview = overview;
   watch.heardAt = new Date();
   const { status } = overview;
@@ -104,6 +105,7 @@ function showOverview(overview) {
   fill($("subject"), status.live ? `${status.algorithm}, live` : status.algorithm);
   showFigures(overview);
   fill($("gain"), overview.in_words.join(" "));
+  showAlerts(overview);
   drawCurves(overview);
   showNodes(overview);
 }
@@ -177,6 +179,7 @@ $("node-filter").oninput = () => showNodes(watch.overview);
 addEventListener("resize", () => {
   if (watch.overview) drawCurves(watch.overview);
   showAgent();
+  showTrack();
 });
 
 for (;;) {

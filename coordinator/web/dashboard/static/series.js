@@ -3,6 +3,7 @@
 const PAGE_ROWS = 100;
 // Columns whose largest values are what an operator looks for.
 const LARGEST_FIRST = ["interval", "age", "flags"];
+const PRESENT = ["now", "expected"];
 const BLURRED = "Its node is invited. Its readings and exact figures stay on that node's routes.";
 
 const listing = { like: "", sort: "agent", order: "ascending", offset: 0, limit: PAGE_ROWS };
@@ -68,12 +69,14 @@ function showSeries({ total, matching, offset, next_offset, brief, series }) {
     const title = `Sort by ${name === "interval" ? "the interval's width" : name}`;
     return element("button", { type: "button", value: name, title }, name + (arrow ?? ""));
   };
+  const further = (name) => [name, (one) => figuresOf(one).shown(one[name]), "number"];
   const columns = [
     ["agent", (one) => Object.assign(agentButton(one.agent), { value: labelOf(one) })],
     series.some((one) => one.metric) && ["metric", (one) => one.metric],
+    ...PRESENT.filter((name) => brief.includes(name)).map(further),
     ["estimate", (one) => figuresOf(one).estimate, "number"],
     ["interval", (one) => figuresOf(one).interval, "number"],
-    ...brief.map((name) => [name, (one) => figuresOf(one).shown(one[name]), "number"]),
+    ...brief.filter((name) => !PRESENT.includes(name)).map(further),
     ["samples", (one) => whole(one.samples), "number"],
     watch.overview.status.live && [
       "age",
