@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from colme.data.streams import load_streams
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 
 AGENTS = 1000
 NAMES = [f"sensor-{agent}" for agent in range(AGENTS)]

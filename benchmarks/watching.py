@@ -14,7 +14,7 @@ from colme.coordinator.store.snapshot import read_snapshot
 from colme.coordinator.web.dashboard.graph import graph_of
 from colme.coordinator.web.dashboard.views import overview_of
 from colme.deploy.prepare import prepare
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from support.crowd import fill_with_nodes
 
 AGENTS, NODES, ROUNDS, REPEATS = 10_000, 256, 500, 9

@@ -25,7 +25,7 @@ from colme.net.address import Address
 from colme.net.security import Security, new_token
 from colme.protocol.errors import ColmeError, InputError
 from colme.results.result import Result
-from colme.settings import Experiment, Settings
+from colme.settings.experiment import Experiment, Settings
 from colme.settings.files import load_experiment
 from colme.system.running import on_signals
 
@@ -46,7 +46,7 @@ def simulate(
     """
     job = _job(experiment, data, settings)
     with _interruptible() as interruption:
-        write = job.settings.out is not None
+        write = job.settings.launch.out is not None
         return simulation.simulate(job, write=write, interruption=interruption)
 
 
@@ -58,7 +58,7 @@ def run(
     A run that loses some nodes has the status "degraded"; one that fails raises ColmeError.
     """
     job = _job(experiment, data, settings)
-    keep = job.settings.out is not None
+    keep = job.settings.launch.out is not None
     with (
         _interruptible() as interruption,
         tempfile.TemporaryDirectory(prefix="colme-") as scratch,
@@ -67,7 +67,7 @@ def run(
     ):
         if not keep:
             update = {"out": Path(scratch), "no_report": True}
-            job = replace(job, settings=job.settings.model_copy(update=update))
+            job = replace(job, settings=job.settings.but(**update))
         running = run_locally(
             job,
             listen=Address(),
@@ -125,12 +125,12 @@ register_algorithm({name!r})(pickle.loads({pickled!r}))
 
 def plugins_for(settings: Settings, folder: Path) -> list[str]:
     """A copy of the class, since a node cannot import a notebook and must not rerun a script."""
-    name = settings.algorithm
+    name = settings.method.algorithm
     if name in BUILT_IN | MODELS:
         return []
     algorithm = find_algorithm(name)
     module = sys.modules.get(algorithm.__module__)
-    if {algorithm.__module__, getattr(module, "__file__", None)} & set(settings.plugin):
+    if {algorithm.__module__, getattr(module, "__file__", None)} & set(settings.launch.plugin):
         return []
     copied = cloudpickle.list_registry_pickle_by_value()
     copy_module = module is not None and module.__name__ not in copied

@@ -48,9 +48,13 @@ DATABASE_FILES = (DATABASE_FILE, f"{DATABASE_FILE}-wal", f"{DATABASE_FILE}-shm")
 def claim_folder(job: Job, *, resume: bool) -> Iterator[Path]:
     """Hold --out or a new folder. With `resume`, an unfinished run of this job may be in it."""
     settings = job.settings
-    folder = settings.out or (resume and _unfinished_folder(job)) or _new_folder(settings.algorithm)
+    folder = (
+        settings.launch.out
+        or (resume and _unfinished_folder(job))
+        or _new_folder(settings.method.algorithm)
+    )
     with lock_folder(folder, "--out", "another run"):
-        if settings.overwrite or _never_started(folder):
+        if settings.launch.overwrite or _never_started(folder):
             for name in (*RESULT_FILES, *DATABASE_FILES):
                 (folder / name).unlink(missing_ok=True)
         taken = any((folder / name).exists() for name in (*RESULT_FILES, DATABASE_FILE))
@@ -75,8 +79,8 @@ def can_resume(job: Job, folder: Path) -> bool:
         return False
     with contextlib.closing(Database(folder, read_only=True)) as database:
         fingerprint, state = database.facts.fingerprint, database.facts.state
-        if job.settings.live and database.facts.settings.get("live"):
-            if not job.settings.out:
+        if job.settings.schedule.live and database.facts.settings.get("live"):
+            if not job.settings.launch.out:
                 return is_same_command(job, database.facts)
             changes_to(job, database.facts)
             return True

@@ -119,7 +119,9 @@ class Coordinator:
         self.run.admissions.check(registration, channel.key)
         await self._make_way_for(registration)
         member = None
-        patience = limits.HANDSHAKE_SECONDS + self.run.silence_seconds + self.run.settings.grace
+        patience = (
+            limits.HANDSHAKE_SECONDS + self.run.silence_seconds + self.run.settings.launch.grace
+        )
         try:
             member = self.run.register(registration, monotonic(), channel.key)
             self._channels[member] = channel

@@ -21,7 +21,7 @@ from colme.net.address import DEFAULT_PORT
 from colme.net.security import Security
 from colme.protocol.errors import InputError
 from colme.protocol.values import Options, Whole
-from colme.settings import Experiment, Settings
+from colme.settings.experiment import Experiment, Settings
 from colme.settings.files import experiment_text
 from colme.settings.groups import family_of
 
@@ -62,7 +62,7 @@ def place_agents(settings: Settings) -> list[int]:
     nodes = local_node_count(settings)
     settings.fault_plan.refuse_restarts()
     settings.fault_plan.check_nodes(nodes)
-    return share_out(settings.agents, nodes)
+    return share_out(settings.method.agents, nodes)
 
 
 def write_project(

@@ -53,13 +53,13 @@ async def run_locally(
     plugins: Sequence[str] = (),
 ) -> Result:
     """Nodes load `plugins` besides those in the settings."""
-    if job.settings.live:
+    if job.settings.schedule.live:
         raise InputError("a live run's nodes bring their own samples; use colme coordinator --live")
-    check_memory(job.settings, job.settings.agents)
-    sizes = share_out(job.settings.agents, local_node_count(job.settings))
+    check_memory(job.settings, job.settings.method.agents)
+    sizes = share_out(job.settings.method.agents, local_node_count(job.settings))
     job.settings.fault_plan.check_nodes(len(sizes))
     cores = min(local_cores(), len(sizes))
-    job = allow_for_crowding(job, len(sizes) / cores, job.settings.agents / cores)
+    job = allow_for_crowding(job, len(sizes) / cores, job.settings.method.agents / cores)
 
     @contextlib.asynccontextmanager
     async def launcher(coordinator: Coordinator) -> AsyncIterator[None]:
@@ -109,7 +109,9 @@ def _describe_nodes(
 ) -> list[LocalNode]:
     logs = fresh_log_folder(coordinator)
     shared = ["--coordinator", coordinator.url, *["--insecure"] * security.insecure]
-    shared += [f"--plugin={plugin}" for plugin in (*coordinator.run.settings.plugin, *plugins)]
+    shared += [
+        f"--plugin={plugin}" for plugin in (*coordinator.run.settings.launch.plugin, *plugins)
+    ]
     for option in ("tls_cert", "tls_key", "tls_ca", "tls_name"):
         if value := getattr(security, option):
             shared.append(f"{flag_for(option)}={value}")

@@ -24,7 +24,7 @@ from colme.estimate.release.exact import what_peers_learn
 from colme.node.core.round.lying import check_lies
 from colme.node.io.memory import check_run_memory
 from colme.protocol.errors import InputError
-from colme.settings import Experiment, Settings
+from colme.settings.experiment import Experiment, Settings
 
 log = logging.getLogger(__name__)
 

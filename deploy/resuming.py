@@ -13,7 +13,7 @@ from colme.coordinator.store.database import DATABASE_FILE, Database
 from colme.deploy.prepare import announce, prepare, prepare_quietly
 from colme.protocol.errors import InputError
 from colme.protocol.values import flag_for
-from colme.settings import GROUP_OF, Experiment
+from colme.settings.experiment import GROUP_OF, Experiment
 from colme.settings.files import shown
 
 log = logging.getLogger(__name__)

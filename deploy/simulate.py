@@ -32,14 +32,14 @@ def simulate(
 ) -> Result:
     """With `write`, results go to --out or to a new folder."""
     settings = job.settings
-    if settings.live:
+    if settings.schedule.live:
         raise InputError("a live run needs nodes that bring samples; use colme coordinator --live")
     if settings.fault_plan.strikes_nodes:
         raise InputError("faults happen between nodes, and simulate has only one; use colme run")
     for name in ("nodes", "peer_timeout", "grace", "start_timeout"):
         if given(job.asked, name):
             log.warning("%s has no effect in a simulation, which has one node", flag_for(name))
-    check_memory(settings, settings.agents)
+    check_memory(settings, settings.method.agents)
     interruption = interruption or Interruption()
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(claim_folder(job, resume=False)) if write else None
@@ -60,7 +60,7 @@ def simulate(
 
 
 def _drive(run: Run, state: State, interruption: Interruption, watch: Watch | None) -> None:
-    setup = NodeSetup(run.settings.agents, NODE_NAME, NODE_NAME, early_snapshots=False)
+    setup = NodeSetup(run.settings.method.agents, NODE_NAME, NODE_NAME, early_snapshots=False)
     core = Core(setup, {}, monotonic())
     events: list[Event] = [CoordinatorConnected(NODE_NAME, NODE_NAME)]
     while not run.is_over:

@@ -8,7 +8,7 @@ import numpy as np
 from accuracy_cases.bench import OVER_EB, ROUNDS, Bench, Row, settling_round
 from colme.estimate.drift import DriftDetector
 from colme.protocol.arrays import Floats
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 CHANGE_ROUND = 1000
 STEADY_AGENTS = 300

@@ -12,7 +12,7 @@ from colme.planning.formulas import TREE_SHARE
 from colme.planning.plan import Milestone, Plan, make_plan
 from colme.protocol import limits
 from colme.protocol.values import Options, Positive
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from colme.system.wording import percent, some_of
 
 PLAN_FORMAT = 1

@@ -22,7 +22,7 @@ from colme.deploy.local import run_locally
 from colme.deploy.prepare import prepare
 from colme.deploy.resuming import prepare_to_resume
 from colme.net.address import DEFAULT_PORT, Address
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from colme.settings.process import LogOptions, SecurityOptions
 from colme.system.resources import prepare_process
 
@@ -115,7 +115,7 @@ def coordinator(experiment: Path | None, listen: str, unset: tuple[str, ...], **
     security = shared_security(flags)
     security.check_listening(address)
     job = prepare_to_resume(load(Experiment, flags, experiment), unset)
-    if job.settings.nodes:
+    if job.settings.launch.nodes:
         log.warning("nodes has no effect here: the coordinator starts none")
     prepare_process()
     with progress(logs) as watch:

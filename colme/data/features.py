@@ -17,7 +17,7 @@ from colme.estimate.models.design import OTHER, Design, spellings
 from colme.protocol import limits
 from colme.protocol.arrays import Array, Floats
 from colme.protocol.errors import InputError
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from colme.system.textfile import quoted
 from colme.system.wording import counted
 

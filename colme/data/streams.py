@@ -14,7 +14,7 @@ from colme.data.collecting import Collector, Streams
 from colme.protocol import limits
 from colme.protocol.arrays import Floats
 from colme.protocol.errors import InputError
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from colme.system.textfile import quoted
 from colme.system.wording import counted
 

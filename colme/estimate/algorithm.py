@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from colme.estimate.summary import Summary as Summary
 from colme.protocol.arrays import Array, Bools, Floats, Ints
 from colme.protocol.traits import Traits
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Setup:
         if not len(self.metrics):
             object.__setattr__(self, "metrics", np.zeros_like(self.ids))
         if not len(self.sizes):
-            object.__setattr__(self, "sizes", np.full(len(self.ids), self.settings.agents))
+            object.__setattr__(self, "sizes", np.full(len(self.ids), self.settings.method.agents))
 
 
 class Inbox(Protocol):
@@ -173,7 +173,7 @@ class Algorithm(ABC):
     @cached_property
     def options(self) -> Any:
         """The run's instance of `Options`."""
-        return self.Options.model_validate(self.setup.settings.options)
+        return self.Options.model_validate(self.setup.settings.method.options)
 
     @property
     def takes_links_in_any_order(self) -> bool:

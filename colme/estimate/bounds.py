@@ -9,7 +9,7 @@ import numpy as np
 
 from colme.protocol.arrays import Bools, Floats
 from colme.protocol.ranges import parse_ranges
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 # Data whose mean is within so many deviations of a limit would often cross it, if it could.
 NEAR = 1.25

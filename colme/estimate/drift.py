@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from colme.protocol.arrays import Array, Bools, Floats, Ints
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 CLIP = 3.0
 # Clipped as hard as the scores, the variance of 0/1 data with few ones would wither away.

@@ -144,7 +144,7 @@ class Family(Gossiping[Heard[F]]):
         fleet, degree = topics.unpack(numbers), self.each(inbox.degree)
         leak = PACE.leak_of(fleet[0].age)
         # A live run's `agents` is only a guess.
-        size = fleet[0].size if settings.live else self.each(self.setup.sizes)
+        size = fleet[0].size if settings.schedule.live else self.each(self.setup.sizes)
         return Heard(fleet, numbers, leak, audience_of(np.maximum(size, degree + 1), degree, leak))
 
     def speak(self, released: Summary, heard: Heard[F]) -> Mapping[str, Array]:

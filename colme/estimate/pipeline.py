@@ -40,7 +40,7 @@ class Pipeline:
         if promise:
             self.release = Private(settings, promise, setup.ids, for_prior=for_prior)
         # A fleet that expects exact means would be misled by one node's noisy ones.
-        only_listens = bool(promise and not settings.privacy)
+        only_listens = bool(promise and not settings.estimates.privacy)
         blurs = settings.blurs and issubclass(kind, Gossiping) and not promise
         setup = replace(setup, only_listens=only_listens, blurs=blurs)
         self.algorithm = algorithm = kind(setup)
@@ -61,7 +61,7 @@ class Pipeline:
         """An algorithm whose round is one piece must play it again on the exact samples."""
         self._scores = Scores(hosted, settings.dimensions)
         # An experiment's coordinator has all the samples, and the shared token has one owner.
-        self._secret = self.release if settings.live and (promise or is_invited) else None
+        self._secret = self.release if settings.schedule.live and (promise or is_invited) else None
         self.estimate: Floats = np.full((hosted, settings.dimensions), np.nan)
         """From the exact samples."""
         self._released_estimate = self.estimate
@@ -125,7 +125,7 @@ class Pipeline:
     def _score_settled(self, round_number: int, exact: Summary) -> None:
         """No sample follows the settled estimates, so they are scored on ones that are left out."""
         algorithm, settings = self.algorithm, self.algorithm.setup.settings
-        is_last = settings.settle and round_number == settings.last_exchange
+        is_last = settings.estimates.settle and round_number == settings.last_exchange
         if is_last and isinstance(algorithm, Gossiping) and _can_read(type(algorithm)):
             scores = algorithm.held_out(exact)
             if scores is not None:

@@ -19,7 +19,7 @@ from colme.estimate.summary import Summary
 from colme.protocol.arrays import Array, Bools, Floats, Ints
 from colme.protocol.errors import InputError
 from colme.protocol.readings import Readings
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 # NumPy's cost is for each call. So many series take a reading each at a time, in waves, unless
 # they are too few or their readings too many.
@@ -63,7 +63,9 @@ class Samples:
         filters = not (release and release.clamps)
         self.valid = ValidRange.of(settings) if filters else None
         self.screens = filters and is_screened(settings, for_prior=for_prior)
-        watches = settings.drift and not settings.has_model  # A model watches its own errors.
+        watches = (
+            settings.links.drift and not settings.learning.has_model
+        )  # A model watches its own errors.
         self.moments = moments = Moments(
             hosted,
             settings.dimensions,
@@ -71,7 +73,7 @@ class Samples:
             order=for_prior,
             stepwise=watches and not (for_prior and filters),
             # A live run may be started again without its --sigma.
-            squares=settings.told_sigma is None or settings.live,
+            squares=settings.told_sigma is None or settings.schedule.live,
         )
         self._families = families
         around = families.apart if families and families.sides else None

@@ -18,7 +18,7 @@ from colme.protocol import limits
 from colme.protocol.arrays import ID, Floats, Ints
 from colme.protocol.codec import encode
 from colme.protocol.peer import Frame
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 # The same-class neighbours that each link must lead on to, for a class to hang together.
 LEAST_BRANCHING = 2
@@ -154,7 +154,7 @@ class Timing:
     def noise_bound(self, pools: Floats, wrong: float) -> float:
         """Half of the share that may be wrong is left to chance in the graph."""
         pool = float(np.quantile(pools, wrong / 2, method="lower"))
-        width = self.settings.epsilon / self.sigma
+        width = self.settings.method.epsilon / self.sigma
         return first_count(lambda count: self.test.unit_width(np.array([count * pool]))[0] <= width)
 
     def noise_typical(self, pools: Floats, wrong: float) -> float:
@@ -162,7 +162,7 @@ class Timing:
         distinct, agents = np.unique(pools, return_counts=True)
 
         def few_enough(count: int) -> bool:
-            z = self.settings.epsilon * np.sqrt(distinct * count) / self.sigma
+            z = self.settings.method.epsilon * np.sqrt(distinct * count) / self.sigma
             chance = 1 - (1 - 2 * normal_tail(z)) ** self.settings.dimensions
             return bool(np.average(chance, weights=agents) <= wrong)
 
@@ -182,15 +182,15 @@ def bytes_a_round(settings: Settings, nodes: int, live: float = 1.0) -> float:
     """
     if nodes == 1:
         return 0.0
-    kind, hosted = find_algorithm(settings.algorithm), settings.agents / nodes
-    nobody = Setup(settings, np.zeros(0, np.int64), np.zeros((0, settings.agents), bool))
+    kind, hosted = find_algorithm(settings.method.algorithm), settings.method.agents / nodes
+    nobody = Setup(settings, np.zeros(0, np.int64), np.zeros((0, settings.method.agents), bool))
     fields = (SummaryLayout(settings, quiet_rule=False).field, *kind(nobody).fields())
     columns = [Column(field) for field in fields]
     if kind.traits.topology == "everyone":
         return nodes * (nodes - 1) * _frame_bytes(columns, hosted, 0)
 
     # For one agent and another node: its links there at first, and the chance of a live one.
-    others, degree = settings.agents - 1, settings.degree
+    others, degree = settings.method.agents - 1, settings.method.degree
     links_there = degree * hosted / others
     any_there = 1 - np.prod(np.maximum(1 - hosted / (others - np.arange(degree)), 0))
     sends = any_there * (1 - (1 - live) ** (links_there / any_there))

@@ -22,7 +22,7 @@ from colme.protocol import limits
 from colme.protocol.arrays import Floats, Ints
 from colme.protocol.errors import InputError
 from colme.protocol.values import flag_for
-from colme.settings import Experiment, Settings
+from colme.settings.experiment import Experiment, Settings
 from colme.settings.loading import load_options
 
 ALGORITHMS = ("b-colme", "c-colme", "colme", "s-colme")
@@ -83,33 +83,39 @@ def make_plan(experiment: Experiment, gap: float | None = None) -> Plan:
     asked, experiment = experiment.algorithm, _checked(experiment, gap)
     means, sizes = _classes(experiment)
     settings = _settings(experiment, sizes)
-    assert settings.sigma is not None
-    kind, agents, degree = find_algorithm(settings.algorithm), settings.agents, settings.degree
+    assert settings.method.sigma is not None
+    kind, agents, degree = (
+        find_algorithm(settings.method.algorithm),
+        settings.method.agents,
+        settings.method.degree,
+    )
     on_graph, has_depth = kind.traits.topology == "graph", "depth" in kind.traits.uses
     test = (
         MeanTest.on_graph(settings, agents * degree)
         if on_graph
         else MeanTest.among_everyone(settings)
     )
-    timing = Timing(settings, settings.sigma, test, *class_gaps(means, sizes))
+    timing = Timing(settings, settings.method.sigma, test, *class_gaps(means, sizes))
     links, estimates = (_on_graph if on_graph else _in_ring)(timing, sizes)
     alone = np.ones(1)
-    nodes = settings.nodes or agents
+    nodes = settings.launch.nodes or agents
     idle = idle_settings(experiment, settings, kind.traits)
-    if asked not in (None, settings.algorithm):
-        idle.append(f"this is the plan of {settings.algorithm}, of which {asked} is a subclass")
+    if asked not in (None, settings.method.algorithm):
+        idle.append(
+            f"this is the plan of {settings.method.algorithm}, of which {asked} is a subclass"
+        )
     return Plan(
-        algorithm=settings.algorithm,
+        algorithm=settings.method.algorithm,
         agents=agents,
         class_sizes=sizes.tolist(),
         gap=float(timing.gaps.min()) if len(sizes) > 1 else None,
-        sigma=settings.sigma,
-        epsilon=settings.epsilon,
-        delta=settings.delta,
-        recommended_degree=formulas.recommended_degree(sizes, settings.delta),
+        sigma=settings.method.sigma,
+        epsilon=settings.method.epsilon,
+        delta=settings.method.delta,
+        recommended_degree=formulas.recommended_degree(sizes, settings.method.delta),
         recommended_depth=formulas.recommended_depth(sizes, degree) if has_depth else None,
         degree=degree,
-        depth=settings.depth if has_depth else None,
+        depth=settings.method.depth if has_depth else None,
         links=links,
         estimates=estimates,
         estimates_alone=[
@@ -202,29 +208,31 @@ def _links(timing: Timing, links_a_pair: float, lap: int) -> list[Milestone]:
 
 def _on_graph(timing: Timing, sizes: Ints) -> tuple[list[Milestone], list[Milestone]]:
     settings = timing.settings
-    consensus = settings.algorithm == "c-colme"
-    hops = limits.MAX_DEPTH if consensus else settings.depth
-    pools = formulas.pool_sizes(sizes, settings.degree, hops)
+    consensus = settings.method.algorithm == "c-colme"
+    hops = limits.MAX_DEPTH if consensus else settings.method.depth
+    pools = formulas.pool_sizes(sizes, settings.method.degree, hops)
     estimates = []
     for wrong in WRONG_SHARES:
         # A share w of wrong links pulls estimates about wΔ away, and so at most wΔ/ε past ε.
-        harmless = wrong * settings.epsilon / timing.gaps
-        cut = timing.links_typical(harmless, over=settings.epsilon)
+        harmless = wrong * settings.method.epsilon / timing.gaps
+        cut = timing.links_typical(harmless, over=settings.method.epsilon)
         typical = max(cut + 1, timing.noise_typical(pools, wrong)) + hops
         bound = max(timing.links_bound() + 1, timing.noise_bound(pools, wrong)) + hops
         estimates.append(_milestone(wrong, typical, math.inf if consensus else bound))
-    return _links(timing, settings.degree / max(settings.agents - 1, 1), lap=0), estimates
+    return _links(
+        timing, settings.method.degree / max(settings.method.agents - 1, 1), lap=0
+    ), estimates
 
 
 def _in_ring(timing: Timing, sizes: Ints) -> tuple[list[Milestone], list[Milestone]]:
     settings = timing.settings
-    lap = math.ceil((settings.agents - 1) / max(settings.degree, 1))
+    lap = math.ceil((settings.method.agents - 1) / max(settings.method.degree, 1))
     pools = formulas.class_sizes_by_agent(sizes).astype(np.float64)
     estimates = []
     for wrong in WRONG_SHARES:
         # Wrong partners gather at the few agents whose own means are furthest off.
-        harmless = np.minimum(wrong, settings.epsilon / timing.gaps)
-        cut = timing.links_typical(harmless, over=settings.epsilon)
+        harmless = np.minimum(wrong, settings.method.epsilon / timing.gaps)
+        cut = timing.links_typical(harmless, over=settings.method.epsilon)
         typical = max(cut, timing.noise_typical(pools, wrong)) + 1 + lap / 2
         bound = max(timing.links_bound(), timing.noise_bound(pools, wrong)) + 1 + lap
         estimates.append(_milestone(wrong, typical, bound))
@@ -233,15 +241,19 @@ def _in_ring(timing: Timing, sizes: Ints) -> tuple[list[Milestone], list[Milesto
 
 def _warnings(settings: Settings, sizes: Ints, *, on_graph: bool) -> list[str]:
     warnings = []
-    branching = sizes.min() / settings.agents * (settings.degree - 1)
-    if on_graph and branching < formulas.LEAST_BRANCHING and settings.degree < settings.agents - 1:
+    branching = sizes.min() / settings.method.agents * (settings.method.degree - 1)
+    if (
+        on_graph
+        and branching < formulas.LEAST_BRANCHING
+        and settings.method.degree < settings.method.agents - 1
+    ):
         warnings.append(
             f"the smallest class will fall into pieces: its share × (degree − 1) is "
             f"{branching:.2g}, and should be {formulas.LEAST_BRANCHING}; "
             "raise --degree, or --rewire"
         )
-    if settings.noise == "student-t" and settings.width == "sub-gaussian":
+    if settings.stream.noise == "student-t" and settings.links.width == "sub-gaussian":
         warnings.append("the bounds do not hold for student-t noise without --width fourth-moment")
-    if settings.alpha != "restart" or settings.weighting != "simple":
+    if settings.links.alpha != "restart" or settings.links.weighting != "simple":
         warnings.append("the predictions are for --alpha restart and --weighting simple")
     return warnings

@@ -13,7 +13,7 @@ from colme.protocol.arrays import Floats, Ints, find
 from colme.protocol.errors import InputError
 from colme.results.outcome import Table, settled_metrics
 from colme.results.result import Result
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from colme.system.wording import counted
 
 BOOKKEEPING = ("out", "overwrite", "no_report")

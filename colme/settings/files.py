@@ -9,7 +9,7 @@ import tomli_w
 
 from colme.protocol.errors import InputError
 from colme.protocol.values import flag_for
-from colme.settings import Experiment, Settings
+from colme.settings.experiment import Experiment, Settings
 from colme.settings.groups import family_of
 from colme.settings.loading import load_options
 

@@ -6,7 +6,7 @@ from colme.protocol import limits
 from colme.protocol.control import Promise
 from colme.protocol.ranges import parse_ranges
 from colme.protocol.traits import Traits
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 from colme.settings.groups import EstimateSettings
 from colme.settings.models import ModelSettings
 

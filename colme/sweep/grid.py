@@ -19,7 +19,7 @@ from colme.node.io.memory import check_memory
 from colme.protocol.errors import InputError
 from colme.protocol.values import Texts, Whole, flag_for, parse_value
 from colme.results.comparison import BOOKKEEPING, FILES, OPTION, flat_settings, setting_text
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from colme.settings.files import load_experiment
 from colme.settings.loading import load_options
 

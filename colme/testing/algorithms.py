@@ -21,7 +21,7 @@ from colme.protocol.control import Assignment, Register
 from colme.protocol.errors import InputError
 from colme.protocol.peer import Frame, decode_peer_message
 from colme.protocol.readings import Readings
-from colme.settings import Experiment, Settings
+from colme.settings.experiment import Experiment, Settings
 from colme.settings.loading import load_options
 
 TOLERANCE = 1e-9
@@ -48,7 +48,7 @@ def check_algorithm(algorithm: type[Algorithm], /, **settings: Unpack[Keywords])
     name = algorithm.__name__
     given = TRIAL_RUN | settings | {"algorithm": name}
     job = prepare(load_options(Experiment, None, given, flags=False), kind=algorithm)
-    agents, last_round = job.settings.agents, job.settings.rounds or 0
+    agents, last_round = job.settings.method.agents, job.settings.method.rounds or 0
 
     def play(
         nodes: int, kind: type[Algorithm] = algorithm, changed_from: int = 0, *, apart: bool = False
@@ -106,7 +106,7 @@ def _assignments(job: Job, sizes: Sequence[int]) -> list[Assignment]:
     with contextlib.closing(Database(None)) as database:
         run = Run(job, database, 0.0)
         for node, size in enumerate(sizes):
-            name, known = f"node-{node}", [job.settings.algorithm]
+            name, known = f"node-{node}", [job.settings.method.algorithm]
             message = Register(
                 name=name, agents=size, address=name, instance=name, algorithms=known
             )
@@ -130,7 +130,7 @@ def _play(
     order = np.argsort(np.concatenate([agents.ids for agents in nodes]))
     trace: Trace = {}
     frames: defaultdict[int, dict[int, Frame]] = defaultdict(dict)
-    rounds = settings.rounds or 0
+    rounds = settings.method.rounds or 0
     for round_number in range(1, (min(rounds, ROUNDS_APART) if apart else rounds) + 1):
         arrived, frames = frames, defaultdict(dict)
         for node, agents in enumerate(nodes):

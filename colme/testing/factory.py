@@ -15,7 +15,7 @@ from colme.deploy.compose import (
 )
 from colme.deploy.prepare import prepare
 from colme.protocol.errors import InputError
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from colme.settings.files import load_experiment
 from colme.testing.cluster import Cluster
 from colme.testing.containers import ContainerCluster
@@ -51,7 +51,7 @@ class ClusterFactory:
             }
             write_experiment(folder / EXPERIMENT_FILE, asked.model_copy(update=absolute))
             cluster = ProcessCluster(
-                folder / EXPERIMENT_FILE, placement, filled.plugin, self._timeout
+                folder / EXPERIMENT_FILE, placement, filled.launch.plugin, self._timeout
             )
         self._clusters.callback(cluster.close)
         cluster.start()

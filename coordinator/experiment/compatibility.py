@@ -13,7 +13,7 @@ from colme.protocol.errors import InputError
 from colme.protocol.ranges import by_metric, parse_ranges
 from colme.protocol.traits import Traits
 from colme.protocol.values import flag_for
-from colme.settings import Experiment, Settings
+from colme.settings.experiment import Experiment, Settings
 from colme.settings.models import REGRESSIONS
 from colme.settings.privacy import family_conflicts, privacy_conflicts, range_conflicts
 from colme.settings.table import TableSettings

@@ -12,7 +12,7 @@ from colme.protocol import limits
 from colme.protocol.arrays import Ints
 from colme.protocol.errors import InputError
 from colme.protocol.series import Series
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from colme.settings.groups import family_of
 
 OF_FIXED_DEGREE = ("grid", "complete")

@@ -42,7 +42,7 @@ from colme.protocol.readings import Readings
 from colme.protocol.series import Series
 from colme.protocol.tracking import Plan
 from colme.protocol.traits import Traits
-from colme.settings import Experiment, Settings
+from colme.settings.experiment import Experiment, Settings
 from colme.settings.files import INCIDENTAL, identity_of
 from colme.settings.groups import family_of
 from colme.settings.models import REGRESSIONS

@@ -8,7 +8,7 @@ from colme.protocol import limits, randomness
 from colme.protocol.arrays import Floats, Ints
 from colme.protocol.errors import InputError
 from colme.protocol.randomness import Purpose
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 
 class Population:

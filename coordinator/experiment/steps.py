@@ -7,7 +7,7 @@ from colme.estimate.tracking.grid import DAY, Grid, intervals_of, regular_step
 from colme.protocol.arrays import Floats
 from colme.protocol.errors import InputError
 from colme.protocol.tracking import Plan
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 MAX_CELLS = 20_000_000
 """Series times steps, which are the rows of readings.csv."""

@@ -15,7 +15,7 @@ from colme.coordinator.experiment.job import (
 )
 from colme.coordinator.store.facts import Facts
 from colme.protocol.errors import InputError
-from colme.settings import GROUP_OF, NODE_GROUPS, Settings
+from colme.settings.experiment import GROUP_OF, NODE_GROUPS, Settings
 from colme.settings.files import INCIDENTAL, Changes, changes_between, in_words, stored_defaults
 
 log = logging.getLogger(__name__)

@@ -23,7 +23,7 @@ from colme.protocol.records import (
     reading,
     records_from,
 )
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 from colme.settings.privacy import REREADING, promise_conflicts
 
 # Live nodes take up the furthest round, so a false one could use up the run's rounds. An honest
@@ -37,12 +37,18 @@ UNKNOWN = "this invitation was revoked or replaced, or is newer than the coordin
 
 def check_abilities(job: Job, mode: Mode, message: Register) -> None:
     settings = job.settings
-    if settings.algorithm not in message.algorithms:
-        raise UnfitError(f"the run uses {settings.algorithm}; start the node with its --plugin")
+    if settings.method.algorithm not in message.algorithms:
+        raise UnfitError(
+            f"the run uses {settings.method.algorithm}; start the node with its --plugin"
+        )
     if message.promise:
         for problem in promise_conflicts(message.promise, settings, job.traits):
             raise UnfitError(f"node {message.name} keeps its samples private: {problem}")
-    if message.rereads and settings.live and (settings.privacy or message.promise):
+    if (
+        message.rereads
+        and settings.schedule.live
+        and (settings.estimates.privacy or message.promise)
+    ):
         raise UnfitError(REREADING)
     if message.has_input and not mode.nodes_bring_samples:
         raise RefusedError("this run brings its own samples; start the coordinator with --live")
@@ -90,7 +96,7 @@ def check_identity(run_id: str, mode: Mode, message: Register, known: NodeRecord
 
 def check_report(settings: Settings, hosted: int, report: Report) -> None:
     dimensions = settings.dimensions
-    last_round = settings.rounds or limits.MAX_ROUNDS
+    last_round = settings.method.rounds or limits.MAX_ROUNDS
     for batch in report.batches:
         rounds, ragged = divmod(len(batch.metrics), METRIC_ROW.itemsize)
         history_bytes = len(batch.history_rounds) * hosted * reading(dimensions).itemsize
@@ -110,7 +116,7 @@ def check_report(settings: Settings, hosted: int, report: Report) -> None:
     ):
         raise ProtocolError("a snapshot has the wrong shape")
     for name, data in snapshot.models.items() if snapshot else ():
-        kind = record_of(name, settings, len(data) // max(hosted, 1))
+        kind = record_of(name, settings.learning, len(data) // max(hosted, 1))
         # A gateway may report a metric whose series are not numbered yet.
         counts = range(1, limits.MAX_SERIES + 1) if name == "fleet" else [hosted]
         if kind is None or len(data) % kind.itemsize or len(data) // kind.itemsize not in counts:

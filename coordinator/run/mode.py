@@ -57,7 +57,7 @@ class Live:
     nodes_bring_samples = True
 
     def __init__(self, job: Job) -> None:
-        self.source, self.absence_seconds = "live", job.settings.grace
+        self.source, self.absence_seconds = "live", job.settings.launch.grace
 
     def series(self, member: Member) -> list[Series]:
         if member.record.gateway:
@@ -86,4 +86,4 @@ Mode = Lockstep | Live
 
 
 def mode_of(job: Job) -> Mode:
-    return Live(job) if job.settings.live else Lockstep(job)
+    return Live(job) if job.settings.schedule.live else Lockstep(job)

@@ -150,7 +150,7 @@ def check_reachable(
             return True
         if len(dial_only) == len(members):
             raise RefusedError("no node of this run listens; start one without --dial-only")
-        if not (job.settings.graph or job.settings.oracle):
+        if not (job.settings.population.graph or job.settings.links.oracle):
             return False
         dial_only = impossible[0].tolist()
     raise RefusedError(

@@ -110,7 +110,7 @@ class Roster:
         named = {name: agent for agent, name in enumerate(job.names) if name in single}
         claims = {member: named[member.name] for member in members if member.name in named}
         others = [member for member in members if member not in claims]
-        free = np.delete(np.arange(job.settings.agents), list(claims.values()))
+        free = np.delete(np.arange(job.settings.method.agents), list(claims.values()))
         edges = self.edges[:0] if claims else self.edges
         shares = place(free, edges, [member.record.hosted for member in others]) if others else []
         share_of = dict(zip(others, shares, strict=True))
@@ -119,7 +119,7 @@ class Roster:
             member.record.node = node
             self._assign(member, share_of[member])
         self._facts.edges = self._facts.first_edges = to_column(self.edges, ID)
-        self._facts.next_node, self._facts.next_agent = len(members), job.settings.agents
+        self._facts.next_node, self._facts.next_agent = len(members), job.settings.method.agents
         self._index()
         if not check_reachable(job, members, self.edges, self._agents, self._hidden_on()):
             self.relink()
@@ -181,11 +181,16 @@ class Roster:
         before, self._facts.evicted = self.edges, sorted(self.evicted)
         if self._job.traits.topology == "graph":
             self._facts.splices += 1
-            rng = random.Random(f"{self._job.settings.seed}/{self._facts.splices}")
+            rng = random.Random(f"{self._job.settings.method.seed}/{self._facts.splices}")
             linked = ~np.isin(self._agents, list(self.evicted))
             agents, metrics = self._agents[linked], self._metrics[linked]
             self.edges = splice_reachable(
-                before, agents, metrics, self._hidden_on()[linked], self._job.settings.degree, rng
+                before,
+                agents,
+                metrics,
+                self._hidden_on()[linked],
+                self._job.settings.method.degree,
+                rng,
             )
             self._facts.edges = to_column(self.edges, ID)
             self._index()
@@ -196,7 +201,7 @@ class Roster:
 
     @property
     def _all_know_all(self) -> bool:
-        return self._job.settings.rewire or self._job.traits.topology == "everyone"
+        return self._job.settings.links.rewire or self._job.traits.topology == "everyone"
 
     def peers_of(self, member: Member) -> list[Member]:
         """The nodes that know of this one."""
@@ -244,8 +249,8 @@ class Roster:
             sizes = to_column(np.bincount(self._metrics)[member.metrics], ID)
         if job.streams:
             starts, ends = job.streams.offsets[agents], job.streams.offsets[agents + 1]
-            if not job.settings.resample:
-                ends = np.minimum(ends, starts + (job.settings.rounds or 0))
+            if not job.settings.stream.resample:
+                ends = np.minimum(ends, starts + (job.settings.method.rounds or 0))
             lengths = to_column(ends - starts, ID)
             spans = list(zip(starts, ends, strict=True))
             values = b"".join(to_column(job.streams.between(start, end)) for start, end in spans)

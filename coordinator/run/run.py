@@ -51,7 +51,7 @@ class Run:
         self.job = job
         self.settings = job.settings
         self.database = database
-        self.silence_seconds = max(self.settings.peer_timeout, LEAST_PATIENCE_SECONDS)
+        self.silence_seconds = max(self.settings.schedule.peer_timeout, LEAST_PATIENCE_SECONDS)
         """A node that sends no report for this long is dead."""
         self.mode = mode_of(job)
         facts = database.facts
@@ -67,7 +67,7 @@ class Run:
         self.orders: list[tuple[Member, Order]] = []
         self._earlier_seconds = facts.wall_seconds
         self._began_at = self._ticked_at = now
-        self._deadline = now + self.settings.start_timeout if waiting else math.inf
+        self._deadline = now + self.settings.launch.start_timeout if waiting else math.inf
         self._stopping = False
         self._learnt: tuple[Gain, Fleet | dict[str, Fleet] | None] | None = None
         for member in self.members.values():
@@ -133,7 +133,7 @@ class Run:
 
     def _register_before_start(self, message: Register, key: str, now: float) -> Member:
         others = (member for member in self.members.values() if member.name != message.name)
-        room = self.settings.agents - sum(member.record.hosted for member in others)
+        room = self.settings.method.agents - sum(member.record.hosted for member in others)
         if message.agents > room:
             raise RefusedError(f"the run has room for {room} more agents; pass --agents {room}")
         member = self._new_member(message, key, now)
@@ -157,7 +157,7 @@ class Run:
     def _register_newcomer(self, message: Register, key: str, now: float) -> Member:
         if not self.job.admits_newcomers:
             raise RefusedError(
-                f"all {self.settings.agents} agents of this run have nodes; to replace one, "
+                f"all {self.settings.method.agents} agents of this run have nodes; to replace one, "
                 f"pass its --name ({some_of(self.members)})"
             )
         member = self._new_member(message, key, now)
@@ -274,9 +274,9 @@ class Run:
         if member.is_invited:
             keep_to_own(report, member.agents)
             most = furthest_credible(
-                self._first_round, now - self._began_at, self.settings.interval
+                self._first_round, now - self._began_at, self.settings.schedule.interval
             )
-            report.round = int(min(report.round, self.settings.rounds or most))
+            report.round = int(min(report.round, self.settings.method.rounds or most))
         for peer in report.unreachable.keys() - member.unreachable.keys():
             if peer in self.members and self.members[peer].health == "alive":
                 log.warning("%s lost peer %s: %s", member.name, peer, report.unreachable[peer])
@@ -398,8 +398,8 @@ class Run:
         elif not self.mode.has_last_round or any(member.is_working for member in members):
             self._deadline = math.inf
         elif (awaited := self.expected_back()) and self._deadline == math.inf:
-            self._deadline = now + self.settings.grace
-            log.info("waiting %g s for %s", self.settings.grace, some_of(awaited))
+            self._deadline = now + self.settings.launch.grace
+            log.info("waiting %g s for %s", self.settings.launch.grace, some_of(awaited))
         elif not awaited or now > self._deadline:
             self._conclude(now)
 
@@ -422,7 +422,7 @@ class Run:
     def waiting_for(self) -> str:
         here = sum(member.record.hosted for member in self.members.values())
         connected = f" (connected: {some_of(self.members)})" if here else ""
-        wanted = self.settings.agents
+        wanted = self.settings.method.agents
         return f"waiting for {wanted - here} of {wanted} agents{connected}"
 
     def _finish(self, state: RunState, now: float, error: str | None = None) -> None:

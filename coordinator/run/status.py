@@ -33,11 +33,11 @@ def status_of(run: Run, now: float) -> Status:
         round=reached if responsive or run.mode.has_last_round else run.roster.furthest_round,
         agents=sum(member.record.hosted for member in present if member.health != "dead"),
         has_metrics=any(member.metrics.any() for member in listed),
-        expected_agents=run.settings.agents,
-        rounds=run.settings.rounds,
-        algorithm=run.settings.algorithm,
-        live=run.settings.live,
-        in_file_order=run.mode.source == "data" and not run.settings.resample,
+        expected_agents=run.settings.method.agents,
+        rounds=run.settings.method.rounds,
+        algorithm=run.settings.method.algorithm,
+        live=run.settings.schedule.live,
+        in_file_order=run.mode.source == "data" and not run.settings.stream.resample,
         detail=_detail(run, listed),
         metrics={
             name: float(column[0]) if math.isfinite(column[0]) else None
@@ -73,10 +73,10 @@ def _detail(run: Run, members: list[Member]) -> str:
     dead = [member.name for member in members if member.health == "dead"]
     if dead:
         return f"dead: {some_of(dead)}"
-    if members and run.settings.live and all(member.is_dial_only for member in members):
+    if members and run.settings.schedule.live and all(member.is_dial_only for member in members):
         return "every node is dial-only; start one that listens"
-    at_last_round = run.roster.furthest_round == run.settings.rounds
-    return "settling" if run.settings.settle and at_last_round and not run.is_over else ""
+    at_last_round = run.roster.furthest_round == run.settings.method.rounds
+    return "settling" if run.settings.estimates.settle and at_last_round and not run.is_over else ""
 
 
 def _node_status(member: Member, roster: Roster, now: float) -> NodeStatus:

@@ -9,7 +9,7 @@ from colme.protocol.estimate import cell_of
 from colme.protocol.series import metric_codes
 from colme.results.gain import Fleet, Gain
 from colme.results.savings import gain_of
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 RECENT_ROUNDS = 10
 
@@ -75,7 +75,7 @@ def read_models(settings: Settings, database: Database) -> Models | None:
     placements = sorted(
         (p for p in database.placements() if len(p.agents)), key=lambda p: p.agents[0]
     )
-    if not (settings.has_model and placements):
+    if not (settings.learning.has_model and placements):
         return None
     ids = np.sort(np.concatenate([placement.agents for placement in placements]))
     named = {i: s for p in placements for i, s in zip(p.agents.tolist(), p.series, strict=True)}
@@ -85,7 +85,7 @@ def read_models(settings: Settings, database: Database) -> Models | None:
         rows = np.searchsorted(ids, placement.agents)
         snapshot = database.snapshot(placement.node)
         for name, data in database.models(placement.node).items():
-            kind = record_of(name, settings, len(data) // len(rows))
+            kind = record_of(name, settings.learning, len(data) // len(rows))
             assert kind is not None and snapshot is not None
             if name == "fleet":
                 for fit in np.frombuffer(data, kind):
@@ -101,7 +101,9 @@ def read_models(settings: Settings, database: Database) -> Models | None:
         arrays["fleet"] = np.full(len(strangers), np.nan, arrays["fits"].dtype)
         for place, offered in enumerate(strangers.values()):
             # Each agent knows the fleet's model. A node that has gone knows an old one.
-            recent = max((r for r, _ in offered), default=0) - settings.live * RECENT_ROUNDS
+            recent = (
+                max((r for r, _ in offered), default=0) - settings.schedule.live * RECENT_ROUNDS
+            )
             if fits := [fit for reached, fit in offered if reached >= recent]:
                 arrays["fleet"][place] = min(fits, key=lambda f: (-f["witnesses"], f["agent"]))
-    return Models(settings, series, arrays) if arrays else None
+    return Models(settings.learning, series, arrays) if arrays else None

@@ -17,7 +17,7 @@ def metrics_table(job: Job, totals: Floats) -> Table:
     sums = dict(zip(TOTALS, totals.T, strict=True))
     agents = sums["agents"]
     # A table has a true mean for each agent, but no true model.
-    has_truth = job.population or (job.streams and not job.settings.has_model)
+    has_truth = job.population or (job.streams and not job.settings.learning.has_model)
     scored = np.where(agents > 0, agents, np.nan) * (1 if has_truth else np.nan)
     has_classes = 1 if job.population else np.nan
     return {
@@ -43,8 +43,8 @@ def agent_tables(job: Job, database: Database) -> tuple[Table, Table]:
     names = np.array(snapshot.names, object)
     agents, metrics = (np.array([*map(itemgetter(n), snapshot.series)], object) for n in (0, 1))
     truth = job.truth(snapshot.ids, changed=False)
-    if settings.change_round:
-        changed = snapshot.rounds[:, None] >= settings.change_round
+    if settings.stream.change_round:
+        changed = snapshot.rounds[:, None] >= settings.stream.change_round
         truth = np.where(changed, job.truth(snapshot.ids, changed=True), truth)
 
     def columns(name: str, values: Array) -> Table:

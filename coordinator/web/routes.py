@@ -77,7 +77,7 @@ def _add_metrics(server: Server, run: Run, views: Views) -> None:
     of_series: list[Figure] = []
 
     async def prepare() -> None:
-        if run.settings.live:
+        if run.settings.schedule.live:
             of_series[:] = series_figures(await views.table(), time())
 
     serve_metrics(server, lambda: [*figures_of(status_of(run, monotonic())), *of_series], prepare)

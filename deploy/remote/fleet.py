@@ -27,7 +27,7 @@ from colme.net.address import Address
 from colme.net.security import Security
 from colme.protocol.errors import ColmeError, InputError
 from colme.results.result import Result
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 from colme.system.running import on_signals, race
 
 log = logging.getLogger(__name__)
@@ -58,12 +58,12 @@ class HostPlan:
 
 def check_job(job: Job) -> None:
     """Refuse what can be refused before any machine is asked."""
-    if job.settings.live:
+    if job.settings.schedule.live:
         raise InputError(
             "a live run's nodes bring their own samples; use colme coordinator --live, "
             "or colme deploy systemd"
         )
-    if job.settings.out and not job.settings.overwrite:
+    if job.settings.launch.out and not job.settings.launch.overwrite:
         with claim_folder(job, resume=False):
             pass
 
@@ -138,7 +138,7 @@ class Fleet:
         fixed, cores = [p.fixed_nodes for p in plans], [p.host.facts.cores for p in plans]
         counts = nodes_per_host(settings, fixed, cores)
         settings.fault_plan.check_nodes(sum(counts))
-        sizes = enumerate(share_out(settings.agents, sum(counts)))
+        sizes = enumerate(share_out(settings.method.agents, sum(counts)))
         for plan, count in zip(plans, counts, strict=True):
             name, plan.nodes = plan.host.name, dict(itertools.islice(sizes, count))
             if (plan.first_port or 0) + count - 1 > LAST_PORT:
@@ -201,7 +201,7 @@ class Fleet:
         logs = fresh_log_folder(coordinator)
         port = int(coordinator.url.rpartition(":")[2])
         files, shared = self._credentials.files, as_flags(self._credentials.options(Path()))
-        for number, plugin in enumerate(self._job.settings.plugin):
+        for number, plugin in enumerate(self._job.settings.launch.plugin):
             if plugin.endswith(".py"):
                 source, plugin = Path(plugin), f"plugins/{number}/{Path(plugin).name}"
                 files[plugin] = source.read_bytes()
@@ -240,21 +240,21 @@ def nodes_per_host(
     counts = [count or 0 for count in fixed]
     free = [place for place, count in enumerate(fixed) if count is None]
     taken = sum(counts)
-    if settings.nodes is not None:
+    if settings.launch.nodes is not None:
         total = local_node_count(settings)
         if taken > total or (taken < total and not free):
             raise InputError(
                 f"--nodes is {total}, but the list of hosts asks for {taken}; drop either"
             )
-    elif taken > settings.agents:
+    elif taken > settings.method.agents:
         raise InputError(
-            f"the list of hosts asks for {taken} nodes, and there are only {settings.agents} "
-            "agents; lower its nodes, or raise --agents"
+            f"the list of hosts asks for {taken} nodes, and there are only "
+            f"{settings.method.agents} agents; lower its nodes, or raise --agents"
         )
-    elif settings.agents <= ONE_PROCESS_EACH_UP_TO:
-        total = settings.agents
+    elif settings.method.agents <= ONE_PROCESS_EACH_UP_TO:
+        total = settings.method.agents
     else:
-        total = min(settings.agents, taken + sum(cores[place] for place in free))
+        total = min(settings.method.agents, taken + sum(cores[place] for place in free))
     loads = [(0.0, place) for place in free]
     for _ in range(total - taken if free else 0):
         _, place = heapq.heappop(loads)

@@ -28,7 +28,7 @@ from colme.net.address import Address
 from colme.protocol.errors import ColmeError, InputError
 from colme.protocol.values import Options, Whole
 from colme.results.result import SUMMARY_FILE, Result, replacing
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from colme.settings.files import experiment_text
 from colme.system.locking import lock_folder
 from colme.system.running import on_signals
@@ -85,7 +85,11 @@ def write_job(
     for part in (JOB_FOLDER, LOG_FOLDER):
         (folder / part).mkdir(exist_ok=True)
     settings = job.settings
-    anchored = {"data": settings.data, "graph": settings.graph, "plugin": settings.plugin}
+    anchored = {
+        "data": settings.table.data,
+        "graph": settings.population.graph,
+        "plugin": settings.launch.plugin,
+    }
     values = experiment.model_copy(update=anchored | {"out": folder}).model_dump(
         mode="json", exclude_unset=True, exclude_none=True
     )
@@ -182,8 +186,8 @@ class Standing(NamedTuple):
 
 def reserve_folder(job: Job) -> Path:
     """The run's folder. Results to overwrite stay in it until the job starts."""
-    out = job.settings.out
-    if out and job.settings.overwrite:
+    out = job.settings.launch.out
+    if out and job.settings.launch.overwrite:
         with lock_folder(out, "--out", "another run"):
             folder = out
     else:

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from colme.cli.main import colme as root
 from colme.protocol import limits
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from colme.settings.process import (
     ClientOptions,
     LogOptions,

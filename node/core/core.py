@@ -263,7 +263,7 @@ class Core:
         # A live run can be started again, and then its agents' samples still count.
         if engine and not engine.schedule.is_live and report.ending != "left":
             self._saver.save_now(over=b"yes")
-        patience = 2 * engine.settings.peer_timeout if engine else 0.0
+        patience = 2 * engine.settings.schedule.peer_timeout if engine else 0.0
         self._done_at = min(self._done_at, now + patience)
         self._hang_up(reporter)
         self._reach(delivered=True)
@@ -308,7 +308,7 @@ class Core:
             if peers.dials:
                 actions.dial, peers.dials = peers.dials, []
             # An injected delay starts when a message arrives.
-            if not (engine.settings.faults or engine.tracking.is_waiting):
+            if not (engine.settings.schedule.faults or engine.tracking.is_waiting):
                 actions.wake_after = peers.awaited_sockets()
             steps_at = math.inf if engine.ending else engine.tracking.wake_at - self._setup.epoch
             wake_at = min(wake_at, engine.wake_at, steps_at)

@@ -33,7 +33,7 @@ class FaultyPeers(Peers):
 
     def _between(self, host: int, kind: type[F], round_number: int) -> Iterator[tuple[int, F]]:
         # What strikes the last round lasts through the exchanges of --settle.
-        round_number = min(round_number, self._settings.rounds or round_number)
+        round_number = min(round_number, self._settings.method.rounds or round_number)
         if host not in self._struck:
             self._struck[host] = [i for i in range(len(self._plan.faults)) if self._hits(i, host)]
         for index in self._struck[host]:

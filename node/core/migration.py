@@ -19,7 +19,7 @@ from colme.node.core.waiting import SPARE, Summed, Sums, Taken, WaitingRoom
 from colme.protocol.arrays import FLOAT, Array, Floats, from_column
 from colme.protocol.incoming import Feature, Incoming
 from colme.protocol.series import Series
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 OLD_PARTS, OLD_JOURNAL = ("received", "sampled_at", "early"), "journal/"
 
@@ -90,15 +90,17 @@ def _records(settings: Settings, key: Any, width: int, column: bytes, at: float)
     return Incoming(
         [Series(str(key)) if isinstance(key, int) else Series(*key)] * len(rows),
         rows[:, : settings.dimensions],
-        times=rows[:, -1] if settings.cycle else None,
-        features=[_features(settings, row[1:]) for row in rows] if settings.features else None,
+        times=rows[:, -1] if settings.learning.cycle else None,
+        features=[_features(settings, row[1:]) for row in rows]
+        if settings.learning.features
+        else None,
         arrivals=np.full(len(rows), at),
     )
 
 
 def _features(settings: Settings, cells: Floats) -> dict[str, Feature]:
     features: dict[str, Feature] = {}
-    for name, cell in zip(settings.features, cells.tolist(), strict=False):
-        levels = settings.categories.get(name)
+    for name, cell in zip(settings.learning.features, cells.tolist(), strict=False):
+        levels = settings.learning.categories.get(name)
         features[name] = None if np.isnan(cell) else levels[int(cell)] if levels else cell
     return features

@@ -49,8 +49,8 @@ class Peers:
         self._last_round = self._settings.last_exchange or limits.MAX_ROUNDS
         self._assignment = assignment
         self.incarnation = assignment.incarnation
-        self._rng = random.Random(f"{self._settings.seed}/{assignment.node}")
-        self._timeout = self._settings.peer_timeout
+        self._rng = random.Random(f"{self._settings.method.seed}/{assignment.node}")
+        self._timeout = self._settings.schedule.peer_timeout
         self._check_seconds = min(0.25, self._timeout / CHECKS_PER_TIMEOUT)
         self._checked_at = self._repeated_at = now
         self._repeated_round = 0
@@ -152,7 +152,7 @@ class Peers:
             raise RefusedError("the two nodes belong to different runs")
         peer = self.by_host.get(hello.node)
         # With rewiring, any node of the run may hold a link that this one has forgotten.
-        may_hold_link = self._settings.rewire and hello.node != self._assignment.node
+        may_hold_link = self._settings.links.rewire and hello.node != self._assignment.node
         if peer is None and not (may_hold_link and hello.node in self._infos):
             raise RefusedError(f"node {hello.node} is no neighbour of {self._assignment.node}")
         if key != self._infos[hello.node].key:

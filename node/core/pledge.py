@@ -9,7 +9,7 @@ from colme.node.core.boundary import NodeSetup
 from colme.node.core.checkpoint import StoredPromise
 from colme.protocol.control import Assignment, Promise
 from colme.protocol.errors import InputError
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 from colme.settings.privacy import REREADING, promise_conflicts, promise_in, strictest
 
 log = logging.getLogger(__name__)
@@ -31,17 +31,17 @@ class Pledge:
     def enter(self, assignment: Assignment) -> Promise | None:
         """The promise in this run. Raises InputError if it could not be kept there."""
         settings = Settings.from_wire(assignment.settings)
-        kind = find_algorithm(settings.algorithm)
+        kind = find_algorithm(settings.method.algorithm)
         if promise := promise_in(settings, self.held):
             for problem in promise_conflicts(self.held, settings, kind.traits):
                 raise InputError(problem)
-            if settings.live and not self._setup.folder:
+            if settings.schedule.live and not self._setup.folder:
                 self._check_forgetful()
         elif warning := what_peers_learn(settings, kind):
             log.warning("%s", warning)  # The node's owner may never see the coordinator's log.
         _tell_of_difference(promise, promise_in(settings, None), "the run has")
         # An experiment's samples are not the node's own.
-        self.current = promise if settings.live else None
+        self.current = promise if settings.schedule.live else None
         return promise
 
     def _check_forgetful(self) -> None:

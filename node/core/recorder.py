@@ -52,8 +52,10 @@ class Recorder:
         self._differs = remember_last(self._links_between_classes)
         self._counts_for = remember_last(self._count_links)
         self._hears_everyone = agents.policy.hears_everyone
-        self._change_round = self._settings.change_round or math.inf
-        self._settling_from = (self._settings.rounds or 0) if self._settings.settle else math.inf
+        self._change_round = self._settings.stream.change_round or math.inf
+        self._settling_from = (
+            (self._settings.method.rounds or 0) if self._settings.estimates.settle else math.inf
+        )
         self._is_settling = False
         self.lost_links = 0
         self._first_wrong_links, live = self._wrong_and_live(agents.links.index, False)
@@ -85,7 +87,7 @@ class Recorder:
         self._unscored.append((agents.pipeline.reported_estimate, own, links))
         if len(self._unscored) >= self._rounds_to_score:
             self._score()
-        if round_number >= self._next_history_round or round_number == self._settings.rounds:
+        if round_number >= self._next_history_round or round_number == self._settings.method.rounds:
             self._history[round_number] = self._packed(reading, own)
             self._next_history_round = self._history_round_after(round_number)
 
@@ -133,7 +135,7 @@ class Recorder:
                 error[:, np.array([own.count for own in summaries]) == 0] = 0
             error[:, :, self._liars] = 0
             worst = error[..., 0] if error.shape[-1] == 1 else error.max(axis=-1)
-            wrong = hosted - (worst <= self._settings.epsilon).sum(axis=2, dtype=np.int32)
+            wrong = hosted - (worst <= self._settings.method.epsilon).sum(axis=2, dtype=np.int32)
             squared = np.square(error, out=error).sum(axis=(2, 3)) / error.shape[-1]
             rows["wrong"], rows["wrong_local"] = wrong
             rows["squared_error"], rows["squared_error_local"] = squared

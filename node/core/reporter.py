@@ -35,7 +35,11 @@ class Reporter:
         self._snapshot_at = now if setup.early_snapshots else math.inf
 
     def acknowledged(self, engine: Engine | None, now: float, *, is_ending: bool) -> None:
-        pause = min(REPORT_SECONDS, engine.settings.peer_timeout / 4) if engine else REPORT_SECONDS
+        pause = (
+            min(REPORT_SECONDS, engine.settings.schedule.peer_timeout / 4)
+            if engine
+            else REPORT_SECONDS
+        )
         self.is_registered, self.ack_by = True, math.inf
         self.due_at = now if is_ending or self._has_more else now + pause
 

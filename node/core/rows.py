@@ -15,7 +15,7 @@ from colme.protocol import limits
 from colme.protocol.arrays import Floats
 from colme.protocol.incoming import Feature, Incoming
 from colme.protocol.readings import Readings
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 from colme.system.textfile import quoted
 
 PREFIX = "features."
@@ -31,8 +31,8 @@ Features = Sequence[Mapping[str, Feature] | None]
 class Rows:
     def __init__(self, settings: Settings) -> None:
         self.width = settings.dimensions
-        self.design = Design(settings) if settings.has_model else None
-        self._is_logistic = settings.model == "logistic"
+        self.design = Design(settings.learning) if settings.learning.has_model else None
+        self._is_logistic = settings.learning.model == "logistic"
 
     def shaped(self, records: Incoming) -> Incoming:
         """A bare list is one sample in a run of vectors."""

@@ -18,7 +18,7 @@ from colme.node.core.sources import Source, Truth, source_for
 from colme.protocol.control import Assignment, Network, Promise
 from colme.protocol.identity import TOKEN_KEY
 from colme.protocol.peer import Frame
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class Schedule(ABC):
         promise: Promise | None = None,
     ) -> None:
         self.settings = settings
-        self._kind = find_algorithm(settings.algorithm)
+        self._kind = find_algorithm(settings.method.algorithm)
         self._source, self._truth, self._promise = source, truth, promise
         self.seat(assignment)
         kind = FaultyPeers if settings.fault_plan.strikes_nodes else Peers
@@ -66,7 +66,7 @@ class Schedule(ABC):
 
     def own_network(self, assignment: Assignment, network: Network) -> Network:
         has_links = self._kind.traits.topology == "graph"
-        return completed(assignment, network, self.settings.degree * has_links)
+        return completed(assignment, network, self.settings.method.degree * has_links)
 
     @abstractmethod
     def join(self, assignment: Assignment, *, resumed: bool) -> None:
@@ -146,14 +146,17 @@ class Lockstep(Schedule):
 
     def round_ran(self, now: float) -> None:
         # The exchanges of --settle bring no sample, so there is nothing to pace.
-        is_settling = self.agents.round >= (self.settings.rounds or 0)
-        self._next_round_at = now if is_settling else now + self.settings.interval
+        is_settling = self.agents.round >= (self.settings.method.rounds or 0)
+        self._next_round_at = now if is_settling else now + self.settings.schedule.interval
 
     def waiting_for(self) -> list[int]:
         return sorted(self.peers.awaited)
 
     def history_round_after(self, round_number: int) -> int:
-        return math.floor(round_number * (2 if self.settings.agents > MANY_AGENTS else 1.15)) + 1
+        return (
+            math.floor(round_number * (2 if self.settings.method.agents > MANY_AGENTS else 1.15))
+            + 1
+        )
 
 
 class Live(Schedule):
@@ -180,7 +183,9 @@ class Live(Schedule):
         if now < self._next_round_at:
             return None
         settings, frames = self.settings, {}
-        oldest = now - max(settings.peer_timeout, LIVE_FRAME_LASTS_ROUNDS * settings.interval)
+        oldest = now - max(
+            settings.schedule.peer_timeout, LIVE_FRAME_LASTS_ROUNDS * settings.schedule.interval
+        )
         round_number = max(self.agents.round + 1, self.unpaced_until)
         for host in self.agents.linked.all:
             peer = self.peers.by_host[host]
@@ -194,8 +199,10 @@ class Live(Schedule):
         return round_number, frames
 
     def round_ran(self, now: float) -> None:
-        on_beat = now - self._next_round_at < self.settings.interval
-        self._next_round_at = (self._next_round_at if on_beat else now) + self.settings.interval
+        on_beat = now - self._next_round_at < self.settings.schedule.interval
+        self._next_round_at = (
+            self._next_round_at if on_beat else now
+        ) + self.settings.schedule.interval
 
     def waiting_for(self) -> list[int]:
         return []
@@ -207,6 +214,6 @@ class Live(Schedule):
 
 def schedule_for(assignment: Assignment, promise: Promise | None, now: float) -> Schedule:
     settings = Settings.from_wire(assignment.settings)
-    if settings.live:
+    if settings.schedule.live:
         return Live(settings, assignment, now, promise)
     return Lockstep(settings, assignment, now)

@@ -10,7 +10,7 @@ from colme.protocol.arrays import Array, Floats, Ints, from_column, ids_from
 from colme.protocol.control import Assignment
 from colme.protocol.randomness import Purpose
 from colme.protocol.readings import Readings
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 # Small nodes draw many rounds at once, to spread NumPy's cost for each call.
 BLOCK_VALUES = 4096
@@ -22,7 +22,7 @@ class Truth:
     def __init__(self, settings: Settings, assignment: Assignment) -> None:
         self._before = from_column(assignment.truth, settings.dimensions)
         self._after = from_column(assignment.truth_after, settings.dimensions)
-        self._change_round = settings.change_round
+        self._change_round = settings.stream.change_round
 
     def over(self, rounds: Ints) -> Floats:
         """Broadcasts to (rounds, K, D)."""
@@ -41,7 +41,9 @@ class Synthetic:
         self._settings = settings
         self._truth = truth
         coordinates = np.arange(settings.dimensions)
-        self._streams = randomness.hashes(settings.seed, Purpose.NOISE, ids[:, None], coordinates)
+        self._streams = randomness.hashes(
+            settings.method.seed, Purpose.NOISE, ids[:, None], coordinates
+        )
         self._everyone = np.arange(len(ids))
         self._first_round = 0
         self._block: Floats = np.empty(0)
@@ -57,7 +59,7 @@ class Synthetic:
         return Readings(self._everyone, self._block[round_number - self._first_round])
 
     def _draw(self, bits: Array, mean: Floats) -> Floats:
-        noise, sigma = self._settings.noise, self._settings.sigma
+        noise, sigma = self._settings.stream.noise, self._settings.method.sigma
         assert sigma is not None
         if noise == "bernoulli":
             return (randomness.uniform(bits) < mean).astype(np.float64)
@@ -65,7 +67,7 @@ class Synthetic:
             return mean + sigma * math.sqrt(12) * (randomness.uniform(bits) - 0.5)
         if noise == "student-t":
             # Bailey's polar method, scaled to a variance of one.
-            freedom = self._settings.noise_df
+            freedom = self._settings.stream.noise_df
             radius, cosine = randomness.polar(bits)
             length = np.sqrt((freedom - 2) * np.expm1(-2 / freedom * np.log(radius)))
             return mean + sigma * length * cosine
@@ -78,8 +80,8 @@ class Replay:
         self._lengths = lengths = np.bincount(table.rows, minlength=len(ids))
         self._starts = np.cumsum(lengths) - lengths
         self._table = table
-        self._resample = settings.resample
-        self._streams = randomness.hashes(settings.seed, Purpose.RESAMPLE, ids)
+        self._resample = settings.stream.resample
+        self._streams = randomness.hashes(settings.method.seed, Purpose.RESAMPLE, ids)
 
     def at(self, round_number: int) -> Readings:
         if self._resample:
@@ -108,7 +110,7 @@ def table_of(settings: Settings, assignment: Assignment) -> Readings:
 
 def readings_of(settings: Settings, rows: Ints, table: Floats) -> Readings:
     """From rows of a value, then any features, and then the time of a cycle."""
-    first, last = settings.dimensions, settings.dimensions + len(settings.features)
-    times = table[:, last] if settings.cycle else None
-    features = table[:, first:last] if settings.features else None
+    first, last = settings.dimensions, settings.dimensions + len(settings.learning.features)
+    times = table[:, last] if settings.learning.cycle else None
+    features = table[:, first:last] if settings.learning.features else None
     return Readings(rows, table[:, :first], times, features=features)

@@ -237,7 +237,7 @@ class View:
             return []
         self._intake.settle()
         row_of = {each: self._row_for(each, engine.assignment) for each in set(series)}
-        cells = np.column_stack((cells, times)) if engine.settings.cycle else cells
+        cells = np.column_stack((cells, times)) if engine.settings.learning.cycle else cells
         columns = engine.agents.model.predict(np.array([*map(row_of.get, series)]), cells)
         return [
             Prediction.model_validate(

@@ -3,7 +3,7 @@
 from colme.estimate.registry import find_algorithm
 from colme.protocol.errors import InputError
 from colme.protocol.traits import Traits
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 from colme.system.resources import GIB, machine_bytes
 
 # SQLite's limit on one value.
@@ -19,11 +19,11 @@ OTHER_ALGORITHMS = "or b-colme or c-colme, whose memory grows only with the link
 
 def check_memory(settings: Settings, hosted: int, *, checkpoints: bool = False) -> None:
     """Refuse to host this many of the run's agents here, if they cannot fit."""
-    kind = find_algorithm(settings.algorithm)
+    kind = find_algorithm(settings.method.algorithm)
     # With --privacy the algorithm runs twice.
-    needed = kind.state_bytes(settings, hosted) * (2 if settings.privacy else 1)
-    share = "" if hosted == settings.agents else f"{hosted:,} of "
-    subject = f"{settings.algorithm} with {share}{settings.agents:,} agents"
+    needed = kind.state_bytes(settings, hosted) * (2 if settings.estimates.privacy else 1)
+    share = "" if hosted == settings.method.agents else f"{hosted:,} of "
+    subject = f"{settings.method.algorithm} with {share}{settings.method.agents:,} agents"
     if checkpoints:
         if needed > MAX_CHECKPOINT_BYTES:
             raise InputError(
@@ -40,15 +40,21 @@ def check_memory(settings: Settings, hosted: int, *, checkpoints: bool = False) 
 def check_run_memory(settings: Settings, traits: Traits, *, hosted_here: bool) -> None:
     """Before the graph is drawn, which takes minutes for a run that is far too large."""
     if hosted_here:
-        check_memory(settings, settings.agents)
-    needed = settings.agents * _links_each(settings, traits) * DRAWN_LINK_BYTES
-    _refuse_beyond_machine(f"a graph of {settings.agents:,} agents", needed, "or a lower --degree")
+        check_memory(settings, settings.method.agents)
+    needed = settings.method.agents * _links_each(settings, traits) * DRAWN_LINK_BYTES
+    _refuse_beyond_machine(
+        f"a graph of {settings.method.agents:,} agents", needed, "or a lower --degree"
+    )
 
 
 def _links_each(settings: Settings, traits: Traits) -> int:
     """In a random regular graph; of another, --degree tells too little."""
     has_graph = traits.topology == "graph"
-    return settings.degree if has_graph and not (settings.graph or settings.live) else 0
+    return (
+        settings.method.degree
+        if has_graph and not (settings.population.graph or settings.schedule.live)
+        else 0
+    )
 
 
 def _refuse_beyond_machine(subject: str, needed: int, remedy: str) -> None:

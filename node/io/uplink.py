@@ -18,7 +18,7 @@ from colme.protocol.control import CONTROL_PATH, Ack, Assignment, Network, decod
 from colme.protocol.errors import ColmeError, RefusedError, UnfitError
 from colme.protocol.handshake import Refusal
 from colme.protocol.identity import NO_ADDRESS
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 from colme.settings.process import NodeOptions
 from colme.system.backoff import backoff_seconds
 

@@ -2,7 +2,7 @@ import pytest
 
 import colme
 from colme.keywords import Keywords
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 
 
 def test_every_public_name_exists():

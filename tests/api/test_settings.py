@@ -4,7 +4,7 @@ import pytest
 
 import colme
 from colme.deploy.prepare import prepare
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 
 ON_A_GRAPH = ["b-colme", "c-colme", "eb-colme"]
 IN_A_RING = ["colme", "s-colme"]

@@ -1,7 +1,7 @@
 import pytest
 
 from colme.data.streams import load_streams
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import pytest
 import colme
 from colme.data.assumptions import warnings_for
 from colme.data.streams import streams_from
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 
 SHAPE = (20, 300)
 

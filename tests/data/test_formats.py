@@ -14,7 +14,7 @@ import pytest
 
 from colme.data.streams import load_streams
 from colme.protocol.errors import InputError
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from support.streams import by_agent
 
 

@@ -11,7 +11,7 @@ from colme.cli import options
 from colme.data.assumptions import warnings_for
 from colme.data.streams import load_streams
 from colme.protocol.errors import InputError
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from support.streams import by_agent
 
 FOLDER = Path(__file__).with_name("loggers")

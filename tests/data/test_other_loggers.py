@@ -9,7 +9,7 @@ import pytest
 from colme.data.assumptions import warnings_for
 from colme.data.streams import load_streams
 from colme.protocol.errors import InputError
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 
 LOGGERS = Path(__file__).with_name("loggers")
 INFLUX = (

@@ -4,7 +4,7 @@ import pytest
 
 from colme.data.streams import streams_from
 from colme.protocol.errors import InputError
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from support.streams import by_agent
 
 LONG = pd.DataFrame({"agent": [0, 1, 0, 1], "value": [1.5, 3.5, 2.5, None]})

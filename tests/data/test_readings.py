@@ -8,7 +8,7 @@ import colme
 from colme.data.moments import moment_of
 from colme.data.streams import load_streams, streams_from
 from colme.protocol.errors import InputError
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from support.streams import by_agent
 
 TEN = 1_710_496_800  # 15 March 2024 at 10:00 in UTC

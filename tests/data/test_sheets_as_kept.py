@@ -5,7 +5,7 @@ import pytest
 
 from colme.data.streams import load_streams
 from colme.protocol.errors import InputError
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from support.streams import by_agent
 
 WIDE = "Date,a,b\n2024-01-01,1.5,7.5\n2024-01-02,0.25,9.25\n"

@@ -11,7 +11,7 @@ from colme.deploy.compose import ComposeOptions, place_agents, write_project
 from colme.deploy.container_entry import claim_node, name_in
 from colme.deploy.credentials import Credentials, issue
 from colme.deploy.prepare import prepare
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from support.images import OFFICIAL_IMAGE, ROOT
 
 READY_MADE = ComposeOptions(image="example/colme:1")

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from colme.cli.deploy import slurm as deploy_slurm
 from colme.protocol.errors import InputError
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from colme.settings.loading import load_options
 from colme.settings.process import LogOptions
 

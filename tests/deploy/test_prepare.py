@@ -2,7 +2,7 @@ import pytest
 
 from colme import InputError
 from colme.deploy.prepare import allow_for_crowding, prepare, prepare_to_deploy
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 
 
 @pytest.mark.parametrize(

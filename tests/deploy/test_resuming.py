@@ -11,7 +11,7 @@ from colme.coordinator.folder import claim_folder
 from colme.coordinator.run.run import Run
 from colme.coordinator.store.database import Database
 from colme.deploy.resuming import prepare_to_resume
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from support.stored_runs import LIVE_RUNS
 
 FORMATS = Path(__file__).parents[1] / "formats"

@@ -3,7 +3,7 @@ import pytest
 from colme.deploy.prepare import prepare
 from colme.deploy.remote.fleet import nodes_per_host
 from colme.protocol.errors import InputError
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 
 
 def share(agents, nodes, fixed, cores):

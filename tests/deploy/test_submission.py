@@ -9,7 +9,7 @@ import pytest
 from colme.deploy.prepare import prepare
 from colme.deploy.slurm.submission import Request, Submission, reserve_folder
 from colme.protocol.errors import InputError
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 
 SLURM = """
 import json, os, sys

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 import colme
 from colme.cli.main import colme as root_command
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from colme.settings.process import NodeOptions, StreamOptions
 from support.pages import DOCS, MANUAL, PAGES, blocks, command_lines
 

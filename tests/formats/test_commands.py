@@ -11,7 +11,7 @@ import colme
 from colme.cli.options import load
 from colme.cli.run import simulate
 from colme.deploy.prepare import prepare_quietly
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from support.stored_runs import SWEEPS, write_inputs
 
 RELEASES = sorted(Path(__file__).parent.glob("v[0-9]*"))

@@ -11,7 +11,7 @@ from colme.coordinator.store.database import Database
 from colme.deploy.prepare import prepare
 from colme.node.core.view import View
 from colme.protocol.records import EVENT_KINDS
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from support.samples import new_samples, predicted
 
 

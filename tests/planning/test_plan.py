@@ -14,7 +14,7 @@ from colme.planning import formulas as shape
 from colme.planning.plan import make_plan
 from colme.protocol.errors import InputError
 from colme.results.outcome import round_from_which
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 
 
 def plan_of(**settings):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from colme.deploy.prepare import prepare
-from colme.settings import GROUP_OF, GROUPS, Experiment, Settings
+from colme.settings.experiment import GROUP_OF, GROUPS, Experiment, Settings
 from colme.settings.files import ALWAYS_FILLED, identity_of, stored_defaults
 
 COMMANDS = Path(__file__).parents[1] / "formats/v2/commands.json"

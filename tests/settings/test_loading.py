@@ -5,7 +5,7 @@ import pytest
 
 from colme.protocol.errors import InputError
 from colme.protocol.values import Options
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from colme.settings.loading import load_options
 
 

@@ -5,7 +5,7 @@ import pytest
 import colme
 from colme.deploy.prepare import prepare
 from colme.protocol.errors import InputError
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 
 PRIVATE = {"privacy": 1, "valid": "0:1"}
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 
 from colme.deploy.prepare import prepare
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from support.virtual_cluster import COORDINATOR, Cluster
 from support.virtual_network import Network
 

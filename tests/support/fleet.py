@@ -12,7 +12,7 @@ from colme.coordinator.store.database import DATABASE_FILE, Database
 from colme.coordinator.store.snapshot import read_snapshot
 from colme.deploy.prepare import prepare
 from colme.node.core.boundary import SaveSamples
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from support.samples import new_samples
 from support.virtual_cluster import Cluster
 from support.virtual_network import Network

@@ -6,7 +6,7 @@ from colme.coordinator.experiment.graphs import random_regular
 from colme.estimate.algorithm import Setup, Summary
 from colme.estimate.blocks import Blocks
 from colme.estimate.mix.algorithm import MixColme
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 
 class Fleet:

@@ -18,7 +18,7 @@ from colme.net.address import Address
 from colme.net.security import Security
 from colme.node.runtime import Node
 from colme.protocol.errors import RefusedError
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from colme.settings.process import NodeOptions, StreamOptions
 
 PATIENCE_SECONDS = 30

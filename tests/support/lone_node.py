@@ -19,7 +19,7 @@ from colme.node.io.state import State
 from colme.protocol.codec import encode
 from colme.protocol.control import Register
 from colme.protocol.peer import PEER_PATH, Hello, decode_hello, decode_peer_message
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 
 SECURITY = Security("a token for tests")
 PAIR = {"agents": 2, "degree": 1, "means": [0], "rounds": 30, "peer_timeout": 600}

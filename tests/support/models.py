@@ -6,7 +6,7 @@ import pandas
 import colme
 from colme.coordinator.experiment.graphs import random_regular
 from colme.estimate.algorithm import Setup, Summary
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 
 class Fleet:

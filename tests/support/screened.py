@@ -4,7 +4,7 @@ import numpy as np
 
 from colme.estimate.samples import Samples
 from colme.protocol.readings import Readings
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 
 def samples_for(hosted=1, dimensions=1, *, for_prior=True, drift=False, **settings):

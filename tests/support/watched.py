@@ -14,7 +14,7 @@ from colme.deploy.prepare import prepare
 from colme.net.address import Address
 from colme.net.security import Security
 from colme.node.runtime import Node
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from colme.settings.process import NodeOptions
 
 PATIENCE_SECONDS = 120

@@ -8,7 +8,7 @@ import yaml
 
 from colme.deploy.compose import ComposeOptions, write_project
 from colme.deploy.container_health import is_healthy
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from support.images import ROOT
 
 

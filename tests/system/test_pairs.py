@@ -12,7 +12,7 @@ import colme
 from colme.cli.main import colme as root
 from colme.cli.options import load
 from colme.protocol.errors import InputError
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from colme.settings.process import NodeOptions
 from support.live import until
 from support.members import club

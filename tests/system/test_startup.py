@@ -31,4 +31,4 @@ def test_the_help_lists_commands_by_task_and_imports_none_of_them():
 def test_colme_status_imports_neither_numpy_nor_aiohttp():
     code = "import sys, colme.cli.main, colme.cli.operate; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"aiohttp", "asyncio", "numpy", "colme.settings"} & set(loaded)
+    assert not {"aiohttp", "asyncio", "numpy", "colme.settings.experiment"} & set(loaded)

@@ -12,7 +12,7 @@ import pytest
 from colme.coordinator.service import Coordinator
 from colme.deploy.resuming import prepare_to_resume
 from colme.net.security import Security
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from support.live import until
 from support.stored_runs import (
     EXPERIMENTS,

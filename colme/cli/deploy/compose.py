@@ -16,7 +16,7 @@ from colme.cli.options import (
 )
 from colme.deploy.compose import COMPOSE_FILE, ComposeOptions, place_agents, write_project
 from colme.deploy.prepare import prepare_to_deploy
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from colme.settings.process import SecurityOptions
 
 DEFAULT_FOLDER = Path("colme-compose")
@@ -51,8 +51,8 @@ def command(experiment: Path | None, **flags: Any) -> None:
     folder = asked.out or DEFAULT_FOLDER
     write_project(folder, asked, placement, options, shared_security(flags))
     click.echo(
-        f"Wrote {folder / COMPOSE_FILE}: {settings.algorithm}, {settings.agents:,} agent(s) in "
-        f"{len(placement)} container(s).\n"
+        f"Wrote {folder / COMPOSE_FILE}: {settings.method.algorithm}, "
+        f"{settings.method.agents:,} agent(s) in {len(placement)} container(s).\n"
         f"Start it with: cd {shlex.quote(str(folder))} && docker compose up\n"
         f"Results will appear under {folder / 'results'}."
     )

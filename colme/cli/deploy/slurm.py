@@ -23,7 +23,7 @@ from colme.deploy.slurm.submission import (
     write_job,
 )
 from colme.protocol.errors import InputError
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from colme.settings.process import LogOptions, SecurityOptions
 from colme.system.resources import prepare_process
 

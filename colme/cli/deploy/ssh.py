@@ -13,7 +13,7 @@ from colme.deploy.prepare import prepare_to_deploy
 from colme.deploy.ssh.hosts import read_hosts
 from colme.deploy.ssh.launcher import SshRun
 from colme.net.address import Address
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from colme.settings.process import LogOptions
 from colme.system.resources import prepare_process
 

@@ -11,7 +11,7 @@ from colme.protocol.arrays import Floats, Ints
 from colme.protocol.ranges import for_metrics
 from colme.protocol.readings import Readings
 from colme.protocol.series import metric_codes
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 
 def table_means(

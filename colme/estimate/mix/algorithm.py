@@ -147,7 +147,7 @@ class MixColme(Family[Fleet]):
         return scores.reshape(2, *own.mean.shape)
 
     def _columns(self, outcome: Outcome, bounds: Bounds) -> Mapping[str, Array]:
-        shape, level = (len(self.setup.ids), -1), self.setup.settings.level
+        shape, level = (len(self.setup.ids), -1), self.setup.settings.estimates.level
         estimate, half_width = bounds.clamp(outcome.estimate()), outcome.half_width(level)
         mean, error, spread = outcome.of_fleet(level)
         figures = {

@@ -25,7 +25,7 @@ from colme.protocol import limits
 from colme.protocol.arrays import Array, Bools, Floats, Ints
 from colme.protocol.errors import InputError
 from colme.protocol.traits import Traits
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 from colme.settings.models import REGRESSIONS
 
 FOLDS = 4
@@ -88,7 +88,7 @@ class Averaging(Model):
 
     @classmethod
     def flat_of(cls, settings: Settings) -> Flat:
-        return Flat(cls.learner, len(Design(settings).terms), settings.seed)
+        return Flat(cls.learner, len(Design(settings.learning).terms), settings.method.seed)
 
     @cached_property
     def flat(self) -> Flat:
@@ -96,7 +96,7 @@ class Averaging(Model):
 
     @cached_property
     def _room(self) -> int:
-        return int(min(self.options.rows, self.setup.settings.rounds or self.options.rows))
+        return int(min(self.options.rows, self.setup.settings.method.rounds or self.options.rows))
 
     def initial_state(self) -> dict[str, Array]:
         hosted, first = len(self.setup.ids), self.flat.first
@@ -255,6 +255,9 @@ class Averaging(Model):
 
     @classmethod
     def state_bytes(cls, settings: Settings, hosted: int) -> int:
-        rows = min(cls.Options.model_validate(settings.options).rows, settings.rounds or 10**6)
-        store = 8 * rows * (1 + len(Design(settings).terms))
+        rows = min(
+            cls.Options.model_validate(settings.method.options).rows,
+            settings.method.rounds or 10**6,
+        )
+        store = 8 * rows * (1 + len(Design(settings.learning).terms))
         return hosted * (4 * cls.flat_of(settings).size * (3 + FOLDS) + store)

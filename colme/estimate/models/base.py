@@ -27,7 +27,7 @@ class Model(Algorithm):
 
     @cached_property
     def design(self) -> Design:
-        return Design(self.setup.settings)
+        return Design(self.setup.settings.learning)
 
     def filters(self) -> Sequence[Stage]:
         return (Learning(self),)

@@ -10,11 +10,11 @@ import numpy as np
 from colme.estimate.drift import DriftDetector
 from colme.estimate.models.design import Design
 from colme.protocol.arrays import Array, Floats, Ints
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 BLOCKS = 24
 State = dict[str, Array]
-_TWO_SIGNALS = Settings.model_construct(dimensions=2)  # type: ignore[call-arg]
+_TWO_SIGNALS = Settings(dimensions=2)
 
 
 class ModelDrift:

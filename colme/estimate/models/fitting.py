@@ -63,7 +63,7 @@ class Fitting(ABC):
     most_at_once: ClassVar[int] = 4096
 
     def __init__(self, setup: Setup, parts: int, *, watches: bool = False) -> None:
-        self.setup, self.design, self._parts = setup, Design(setup.settings), parts
+        self.setup, self.design, self._parts = setup, Design(setup.settings.learning), parts
         self.width = 1 + len(self.design.terms)
         self.message = Message(self.width, parts)
         self._drift = ModelDrift(self.design) if watches else None
@@ -78,7 +78,9 @@ class Fitting(ABC):
     @cached_property
     def directions(self) -> Floats:
         keys = np.arange(self._parts)[:, None], np.arange(self.width)
-        drawn = randomness.normal(randomness.hashes(self.setup.settings.seed, Purpose.MEAN, *keys))
+        drawn = randomness.normal(
+            randomness.hashes(self.setup.settings.method.seed, Purpose.MEAN, *keys)
+        )
         centred: Floats = drawn - drawn.mean(axis=0)
         return centred
 
@@ -302,7 +304,7 @@ class Fitting(ABC):
             np.concatenate(fits),
             whose,
             self.design.expand(rows),
-            self.setup.settings.level,
+            self.setup.settings.estimates.level,
             is_logistic=self.is_logistic,
         )
 

@@ -22,7 +22,7 @@ from colme.estimate.screening.rule import LOUD_END, Surroundings
 from colme.estimate.stage import Draw, Stage
 from colme.estimate.student import student_quantile
 from colme.protocol.arrays import Array, Bools, Floats, Ints
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 MAX_LOUDNESS = 10.0
 
@@ -70,7 +70,7 @@ class Regression(Model, Gossiping[Scale]):
 
     def __post_init__(self) -> None:
         setup, parts = self.setup, self.options.parts
-        self._own = self.statistic(setup, parts, watches=setup.settings.drift)
+        self._own = self.statistic(setup, parts, watches=setup.settings.links.drift)
         self._told = self.statistic(setup, parts) if setup.blurs else self._own
         self.state = self._own.state
 
@@ -119,9 +119,9 @@ class Regression(Model, Gossiping[Scale]):
         self.suspect_links = self._own.message.combine(inbox, state["census"], state["fleet"])
         heard = Scale.of(state["census"])
         size = np.maximum(self.setup.sizes, degree + 1)
-        if settings.live:
+        if settings.schedule.live:
             # Its `agents` is only a guess, but a fleet too small for the degree shows its size.
-            size = np.where(degree < settings.degree - 1, degree + 1, size)
+            size = np.where(degree < settings.method.degree - 1, degree + 1, size)
         size = np.maximum(size * np.where(heard.known > 0, heard.known, 1), 1)
         witnesses = audience_of(size, degree, np.full(len(size), PACE.least)).witnesses
         state["witnesses"] = np.maximum(witnesses, 1)
@@ -164,13 +164,15 @@ class Regression(Model, Gossiping[Scale]):
         if self.statistic.is_logistic:
             return columns
         deviation = np.sqrt(np.maximum(dot(x, times(fit.posterior.covariance(), x)), 0)) * scale
-        quantile = student_quantile(self.setup.settings.level, fit.freedom + NOISE_ROWS * told)
+        quantile = student_quantile(
+            self.setup.settings.estimates.level, fit.freedom + NOISE_ROWS * told
+        )
         reach = np.where(scale == 0, np.nan, quantile * deviation)
         return columns | {"pooled_low": mean - reach, "pooled_high": mean + reach}
 
     @classmethod
     def state_bytes(cls, settings: Settings, hosted: int) -> int:
-        width = 1 + len(Design(settings).terms)
+        width = 1 + len(Design(settings.learning).terms)
         return 8 * hosted * width * (6 * width + 32 + cls.statistic.is_logistic * 160)
 
 

@@ -18,13 +18,13 @@ class BColme(Algorithm):
     @property
     def takes_links_in_any_order(self) -> bool:
         """The defence relies on their order, and so may a subclass."""
-        return type(self) is BColme and not self.setup.settings.robust
+        return type(self) is BColme and not self.setup.settings.links.robust
 
     def fields(self) -> Sequence[Field]:
         settings = self.setup.settings
         low: list[float] = []
         high: list[float] = []
-        for hop in range(settings.depth):
+        for hop in range(settings.method.depth):
             # Bounds grow with the hop, so that relaying lawful tables gives a lawful table.
             count = limits.MAX_COUNT * float(2 * limits.MAX_AGENTS) ** hop
             total = count * limits.MAX_MEAN
@@ -36,7 +36,7 @@ class BColme(Algorithm):
     def step(self, round_number: int, own: Summary, inbox: Inbox) -> Step:
         row = own.mean.shape[1] + 1
         received = inbox.received("table")
-        if self.setup.settings.robust:
+        if self.setup.settings.links.robust:
             self._defend(round_number, own, inbox, received)
         rows = np.concatenate((own.totals(), inbox.total(received)), axis=1)
         # With agents along the last axis, NumPy adds the hops up ten times faster.
@@ -53,8 +53,10 @@ class BColme(Algorithm):
     def _defend(self, round_number: int, own: Summary, inbox: Inbox, tables: Floats) -> None:
         """Clip the tables in place."""
         settings = self.setup.settings
-        hops = tables.reshape(len(tables), settings.depth, settings.dimensions + 1)
+        hops = tables.reshape(len(tables), settings.method.depth, settings.dimensions + 1)
         # An experiment gives an agent one sample a round.
-        boasting = np.flatnonzero(hops[:, 0, -1] > (np.inf if settings.live else round_number))
+        boasting = np.flatnonzero(
+            hops[:, 0, -1] > (np.inf if settings.schedule.live else round_number)
+        )
         false = Guard(settings, own, inbox).totals(hops, own.mean, np.ones((len(own.count), 1)))
         self.suspect_links = np.union1d(boasting, false)

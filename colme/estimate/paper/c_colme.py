@@ -26,12 +26,12 @@ class CColme(Algorithm):
     @property
     def _weighted(self) -> bool:
         """Where counts differ by design, agents mix (sum, count) and divide."""
-        return self.setup.settings.live or self.setup.settings.drift
+        return self.setup.settings.schedule.live or self.setup.settings.links.drift
 
     @property
     def takes_links_in_any_order(self) -> bool:
         """The defence relies on their order, and so may a subclass."""
-        return type(self) is CColme and not self.setup.settings.robust
+        return type(self) is CColme and not self.setup.settings.links.robust
 
     def fields(self) -> Sequence[Field]:
         dimensions = self.setup.settings.dimensions
@@ -65,7 +65,7 @@ class CColme(Algorithm):
         restart = self._restart(round_number, inbox, is_first)
         alpha = self._alpha(round_number, restart) * (heard > 0)
         pull = inbox.received("value")
-        if self.setup.settings.robust:
+        if self.setup.settings.links.robust:
             self._defend(own, inbox, pull, previous, 1 - alpha)
         pull -= inbox.spread(previous)
         pull *= self._link_weights(inbox)
@@ -107,7 +107,7 @@ class CColme(Algorithm):
 
     def _restart(self, round_number: int, inbox: Inbox, is_first: bool) -> Floats:
         """The round c of the latest change of links that each agent has heard of."""
-        if self.setup.settings.robust:
+        if self.setup.settings.links.robust:
             # One liar could restart everybody in every round, and a short memory needs no restart.
             self._told = self.state["restart"]
         elif is_first or inbox.is_new("restart"):
@@ -121,9 +121,9 @@ class CColme(Algorithm):
         self._weights = None
 
     def _alpha(self, round_number: int, restart: Floats) -> Floats | float:
-        alpha = self.setup.settings.alpha
+        alpha = self.setup.settings.links.alpha
         if not isinstance(alpha, str):
             return alpha
         age = round_number - restart if alpha == "restart" else round_number
         share = age / (age + 1)
-        return np.minimum(share, LONGEST_MEMORY) if self.setup.settings.robust else share
+        return np.minimum(share, LONGEST_MEMORY) if self.setup.settings.links.robust else share

@@ -12,7 +12,7 @@ from colme.estimate.algorithm import Algorithm, Inbox, Step, Summary, pooled_mea
 from colme.estimate.paper.widths import MeanTest
 from colme.protocol.arrays import Array, Bools, Floats, Ints
 from colme.protocol.traits import Traits
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 # Agents are taken in blocks of about this many values, which bounds the temporary arrays.
 BLOCK_VALUES = 2**17
@@ -70,7 +70,7 @@ class RingAlgorithm(Algorithm):
 
     def _initial_rows(self, rows: slice) -> dict[str, Array]:
         member = self._candidates[rows].copy()
-        shape = (len(member), self._settings.dimensions, self._settings.agents)
+        shape = (len(member), self._settings.dimensions, self._settings.method.agents)
         state = {
             "member": member,
             "last_asked": self.setup.ids[rows].copy(),
@@ -92,14 +92,14 @@ class RingAlgorithm(Algorithm):
     @classmethod
     def state_bytes(cls, settings: Settings, hosted: int) -> int:
         floats = 2 + settings.dimensions * (1 if settings.known_sigma else 2)
-        tables = hosted * settings.agents * (8 * floats + 1 + RUNTIME_MASKS)
-        block = min(hosted, _block_rows(settings)) * settings.agents * settings.dimensions
+        tables = hosted * settings.method.agents * (8 * floats + 1 + RUNTIME_MASKS)
+        block = min(hosted, _block_rows(settings)) * settings.method.agents * settings.dimensions
         return tables + MOST_TEMPORARY_ARRAYS * 8 * block
 
     def step(self, round_number: int, own: Summary, inbox: Inbox) -> Step:
         sent, heard = inbox.everyone()
         sent_width = self._test.unit_width(sent.count)
-        most = self._settings.degree if round_number > 1 else 0
+        most = self._settings.method.degree if round_number > 1 else 0
         totals = own.totals()
         for start in range(0, len(totals), self._block_rows):
             part = slice(start, start + self._block_rows)
@@ -109,7 +109,7 @@ class RingAlgorithm(Algorithm):
             )
             rows, others = next_in_ring(block.member, block.last_asked, most)
             rows, others = rows[answered := heard[others]], others[answered]
-            cells = rows * self._settings.agents + others
+            cells = rows * self._settings.method.agents + others
             block.count.put(cells, sent.count[others])
             block.unit_width.put(cells, sent_width[others])
             block.mean[rows, :, others] = sent.mean.take(others, axis=0)
@@ -117,7 +117,7 @@ class RingAlgorithm(Algorithm):
                 block.deviation[rows, :, others] = sent.deviation[others]
 
             weight = self._select(block, self._candidates[part], rows, others)
-            if self._settings.weighting != "simple":
+            if self._settings.links.weighting != "simple":
                 weight = weight * self._overlap(block)
             totals[part, :-1] += np.vecdot(block.mean, weight[:, None])
             totals[part, -1] += np.einsum("kn->k", weight)  # Twice as fast as sum.
@@ -150,13 +150,13 @@ class RingAlgorithm(Algorithm):
         theirs = block.unit_width[:, None] * deviation
         reach, narrower = ours + theirs, np.minimum(ours, theirs)
         shared = np.minimum(reach - np.abs(block.mean - own.mean[..., None]), 2 * narrower)
-        enough = shared >= (narrower if self._settings.weighting == "aggressive" else 0)
+        enough = shared >= (narrower if self._settings.links.weighting == "aggressive" else 0)
         union = 2 * reach - shared
         # Two constant streams with one value have intervals of no length, which coincide.
         ratio = np.divide(shared, union, out=np.ones_like(union), where=union > 0)
         overlap: Floats = (ratio * enough).min(axis=1)
         if block.deviation is not None:
-            overlap[np.minimum(block.count, own.count[:, None]) < self._settings.warmup] = 1.0
+            overlap[np.minimum(block.count, own.count[:, None]) < self._settings.links.warmup] = 1.0
         return overlap
 
 
@@ -165,7 +165,7 @@ class Colme(RingAlgorithm):
 
     def _select(self, block: Block, candidates: Bools, rows: Ints, others: Ints) -> Floats:
         sigma = self._settings.known_sigma
-        if sigma and self._settings.test == "paper":
+        if sigma and self._settings.links.test == "paper":
             # The same test as below, from the widths that were kept.
             threshold = block.unit_width + self._test.unit_width(block.own.count)[:, None]
             threshold *= sigma
@@ -189,4 +189,4 @@ class SimpleColme(RingAlgorithm):
 
 
 def _block_rows(settings: Settings) -> int:
-    return max(1, BLOCK_VALUES // (settings.agents * settings.dimensions))
+    return max(1, BLOCK_VALUES // (settings.method.agents * settings.dimensions))

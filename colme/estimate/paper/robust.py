@@ -10,7 +10,7 @@ from colme.estimate.algorithm import Inbox, Summary
 from colme.estimate.gossip.median import link_groups, middles
 from colme.protocol import limits
 from colme.protocol.arrays import Bools, Floats, Ints
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 WINDOW = 2.0
 """From the own mean, in its standard errors."""
@@ -73,9 +73,11 @@ class Guard:
         false = np.abs(means - peers.mean[:, None]) > allowed[:, None]
         if self._settings.known_sigma is None:
             # A neighbour that claims a huge deviation is never cut, and may claim any mean.
-            warm = self._is_measured(own) & (own.count >= self._settings.warmup)[:, None]
+            warm = self._is_measured(own) & (own.count >= self._settings.links.warmup)[:, None]
             wild = np.where(warm, WILD_DEVIATIONS * own.deviation, np.inf)
-            wild = np.where(peers.count[:, None] >= self._settings.warmup, wild[owner], np.inf)
+            wild = np.where(
+                peers.count[:, None] >= self._settings.links.warmup, wild[owner], np.inf
+            )
             false |= np.abs(means - own.mean[owner, None]) > wild[:, None]
         false &= counts[..., None] > 0
         links = np.flatnonzero(false) // (means.shape[1] * means.shape[2])

@@ -6,7 +6,7 @@ import numpy as np
 
 from colme.estimate.summary import Summary
 from colme.protocol.arrays import Floats, Ints
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 # Stands in for a count of zero: the width is then past any sample, with no division by zero.
 NO_SAMPLES = 1e-100
@@ -39,27 +39,27 @@ class MeanTest:
         self._gamma = gamma / settings.dimensions
         self._joint_gamma = joint_gamma / settings.dimensions
         self._provable = 0.0
-        if self._sigma and settings.dimensions == 1 and settings.width == "sub-gaussian":
+        if self._sigma and settings.dimensions == 1 and settings.links.width == "sub-gaussian":
             self._provable = 2 * self._sigma * (1 - ROUNDING_MARGIN)
 
     @classmethod
     def on_graph(cls, settings: Settings, directed_links: int) -> "MeanTest":
-        share = settings.delta / max(directed_links, 1)
+        share = settings.method.delta / max(directed_links, 1)
         return cls(settings, share / 4, share)
 
     @classmethod
     def among_everyone(cls, settings: Settings) -> "MeanTest":
-        agents, delta = settings.agents, settings.delta
+        agents, delta = settings.method.agents, settings.method.delta
         return cls(settings, delta / (4 * agents), delta / (2 * agents * max(agents - 1, 1)))
 
     def unit_width(self, count: Floats) -> Floats:
-        if self._settings.width == "fourth-moment":
-            return fourth_moment_width(count, self._gamma, self._settings.kurtosis)
+        if self._settings.links.width == "fourth-moment":
+            return fourth_moment_width(count, self._gamma, self._settings.links.kurtosis)
         return sub_gaussian_width(count, self._gamma)
 
     def half_width(self, agents: Summary) -> Floats:
         """Shape (rows, D): β of each agent alone; infinite until it can be trusted."""
-        needed = 1 if self._sigma else self._settings.warmup
+        needed = 1 if self._sigma else self._settings.links.warmup
         width = self.unit_width(agents.count)[:, None] * agents.deviation
         if agents.weight is not None and agents.weight is not agents.count:
             # The deviation is that for a unit of weight.
@@ -77,7 +77,7 @@ class MeanTest:
         """No threshold is lower, for any two counts in this range; 0 if that is unproven."""
         if not self._provable:
             return 0.0
-        if self._settings.test == "joint":
+        if self._settings.links.test == "joint":
             evidence = math.log1p(fewest) - math.log(self._joint_gamma)
         else:
             evidence = math.log1p(most) - 2 * math.log(self._gamma)
@@ -90,7 +90,7 @@ class MeanTest:
         its intervals hold for each agent, whomever it is compared with.
         """
         unit: Floats
-        if self._settings.test == "joint":
+        if self._settings.links.test == "joint":
             n = np.maximum(agents.count, NO_SAMPLES)
             variance, log_more = (n + 1) / n**2, np.log1p(n)
             evidence = log_more.take(a) + log_more.take(b)
@@ -103,6 +103,6 @@ class MeanTest:
             unit *= self._sigma
             return unit[..., None]
         deviation = np.maximum(agents.deviation.take(a, axis=0), agents.deviation.take(b, axis=0))
-        warm = agents.count >= self._settings.warmup
+        warm = agents.count >= self._settings.links.warmup
         both_warm = warm.take(a) & warm.take(b)
         return np.where(both_warm[..., None], unit[..., None] * deviation, np.inf)

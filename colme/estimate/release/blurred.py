@@ -132,12 +132,12 @@ class Blurred(Release):
 
         def draw(*shape: int) -> Floats:
             size = int(np.prod(shape))
-            if settings.live:
+            if settings.schedule.live:
                 bits = np.frombuffer(secret_bytes(8 * size * len(rows)), np.uint64)
             else:
                 # An experiment must repeat, so it hides nothing from whoever knows its seed.
                 keys = self._setup.ids[rows, None], np.arange(size), round_number, next(calls)
-                bits = randomness.hashes(settings.seed, randomness.Purpose.PRIVACY, *keys)
+                bits = randomness.hashes(settings.method.seed, randomness.Purpose.PRIVACY, *keys)
             return randomness.normal(bits).reshape(len(rows), *shape)
 
         return draw

@@ -2,7 +2,7 @@
 
 from colme.estimate.algorithm import Algorithm
 from colme.estimate.family import Gossiping
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 
 def what_peers_learn(settings: Settings, kind: type[Algorithm]) -> str | None:

@@ -13,7 +13,7 @@ from colme.estimate.summary import Summary
 from colme.protocol.arrays import Bools, Floats, Ints
 from colme.protocol.control import Promise
 from colme.protocol.readings import Readings
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 # A sample counts as a whole number of steps, from 0 at the low end of its range to this.
 STEPS = 2**24
@@ -41,10 +41,10 @@ class Private(Release):
         scale = math.nextafter(STEPS * dimensions / promise.epsilon, math.inf)
         self._blur = (
             laplace.secure_laplace(scale)
-            if settings.live
-            else laplace.seeded_laplace(scale, settings.seed)
+            if settings.schedule.live
+            else laplace.seeded_laplace(scale, settings.method.seed)
         )
-        self._scale, self._ids, self._watches = scale / STEPS, ids, settings.drift
+        self._scale, self._ids, self._watches = scale / STEPS, ids, settings.links.drift
         # No samples within a range deviate by more than half of it.
         self.most_deviation: Floats = np.minimum(self._span / 2, settings.told_sigma or np.inf)
         self.least_deviation: Floats = self.most_deviation * bool(settings.told_sigma)
@@ -139,7 +139,7 @@ class Private(Release):
         return Summary(count, mean, np.sqrt(variance * count[:, None]) / divisor, noisy=True)
 
     def beside(self, exact: Summary) -> Summary:
-        exact.range = self.valid if self._settings.privacy else None
+        exact.range = self.valid if self._settings.estimates.privacy else None
         return exact
 
     def shown(self, columns: dict[str, Floats]) -> dict[str, Floats]:
@@ -148,7 +148,11 @@ class Private(Release):
             # Released sums do not show the samples' own variance, so allow for the most.
             unseen = self.most_deviation - self.least_deviation
             count = np.maximum(self.state["count"], 1)[:, None]
-            margin = NormalDist().inv_cdf((1 - self._settings.level) / 2) * unseen / np.sqrt(count)
+            margin = (
+                NormalDist().inv_cdf((1 - self._settings.estimates.level) / 2)
+                * unseen
+                / np.sqrt(count)
+            )
             for name, sign in (("pooled_low", 1), ("pooled_high", -1)):
                 if name in columns and columns[name].shape == margin.shape:
                     columns[name] += sign * margin

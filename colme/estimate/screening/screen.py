@@ -20,7 +20,7 @@ from colme.estimate.stage import Arrays, Stage, chosen, restore_arrays
 from colme.estimate.statistic import Moments
 from colme.protocol.arrays import Bools, Floats, Ints
 from colme.protocol.readings import Readings
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 # So many far values that vary are in company, and no longer stand alone.
 COMPANY = 10

@@ -25,7 +25,7 @@ from colme.results.outcome import (
     run_gain,
 )
 from colme.results.result import Result
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from colme.system.wording import counted, percent, rounded
 
 MOST_ROWS = 200

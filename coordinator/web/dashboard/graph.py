@@ -103,7 +103,7 @@ def _links(
     rounds = snapshot.rounds[rows]
     # A link is missing from the reports if it was cut, but also if one end has sent none yet.
     cut = ~np.isin(kept, live_keys) & (rounds[a] > 0) & (rounds[b] > 0) & job.traits.cuts
-    changed = bool(rounds.max(initial=0) >= (job.settings.change_round or np.inf))
+    changed = bool(rounds.max(initial=0) >= (job.settings.stream.change_round or np.inf))
     classes = job.classes(snapshot.ids[rows], changed=changed)
     states = np.select(
         [cut, (classes[a] != classes[b]) & job.traits.cuts], ["cut", "wrong"], "live"

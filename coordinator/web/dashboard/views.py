@@ -82,15 +82,15 @@ def overview_of(run: Run, now: float) -> Overview:
         folder=str(run.database.path.parent) if run.database.path else "",
         error=run.error,
         wall_seconds=run.wall_seconds(now),
-        epsilon=run.settings.epsilon,
-        truth_is_file_mean=run.job.streams is not None and not run.settings.resample,
+        epsilon=run.settings.method.epsilon,
+        truth_is_file_mean=run.job.streams is not None and not run.settings.stream.resample,
         status=status,
         node_counts=Counter(node.condition for node in nodes),
         sent_bytes=sum(node.bytes for node in nodes),
         open_alerts=len(alerts),
         alerts=alerts[:MAX_ALERTS],
         in_words=[
-            *fleet_in_words(status.fleet, run.settings.level),
+            *fleet_in_words(status.fleet, run.settings.estimates.level),
             *filter(None, [status.gain.in_words(recovered=status.has_recovered)]),
         ],
         curves={name: vector(column) for name, column in curves.items()},
@@ -185,7 +185,7 @@ class Views:
         snapshot, _ = await self._latest.get()
         row, run = row_of(snapshot, name), self._run
         own = cells_of(snapshot.columns, row)
-        if not (run.settings.live and run.settings.can_track):
+        if not (run.settings.schedule.live and run.settings.can_track):
             return Drawing(note="The report will draw its readings." if run.job.plans else "")
         hosts = (m for m in run.members.values() if m.record.node == snapshot.nodes[row])
         member = next(hosts, None)

@@ -38,7 +38,7 @@ from colme.protocol.identity import TOKEN_KEY
 from colme.protocol.peer import Frame
 from colme.protocol.readings import Readings
 from colme.protocol.series import metric_codes
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 
 class LinkedHosts(NamedTuple):
@@ -73,7 +73,7 @@ class Agents:
         self.policy = policy = LinkPolicy.of(settings, kind.traits, lockstep=source is not None)
         self._node = assignment.node
         self._source = source
-        self._last_sample_round = settings.rounds or 0
+        self._last_sample_round = settings.method.rounds or 0
         hosted = len(self.ids)
 
         candidates = self._candidates(assignment.network) if policy.hears_everyone else None
@@ -131,7 +131,7 @@ class Agents:
         directory = Directory(network)
         others: Bools = self.ids[:, None] != directory.agents
         others &= directory.metric_of(self.ids)[:, None] == directory.metrics
-        if self.settings.oracle:
+        if self.settings.links.oracle:
             classes = directory.class_of(directory.agents, changed=False)
             others &= classes[self.ids, None] == classes
         return others
@@ -221,7 +221,7 @@ class Agents:
     @property
     def shown_round(self) -> int:
         """The last round completed, for users: the exchanges of --settle belong to the last."""
-        return min(self.round, self.settings.rounds or self.round)
+        return min(self.round, self.settings.method.rounds or self.round)
 
     def live_degree(self) -> Ints:
         if self.policy.hears_everyone:

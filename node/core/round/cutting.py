@@ -11,7 +11,7 @@ from colme.node.core.round.link_index import CUT, LIVE
 from colme.node.core.round.links import Links
 from colme.node.core.round.messages.mail import BoardRows, HeardLinks, Mail
 from colme.protocol.arrays import Bools, Floats, Ints
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 # A small node can often see at a glance that nothing is to be cut.
 FEW_ROWS = 40
@@ -78,7 +78,7 @@ class Cutter:
         if not len(suspects):
             return
         penalty: Floats | float = 0.0
-        if self._settings.rewire and self._settings.test == "joint":
+        if self._settings.links.rewire and self._settings.links.test == "joint":
             # The links of the k-th trial share δ / (k (k + 1)), which adds up to δ.
             trial = self._links.records["trial"][records].astype(np.float64)
             penalty = np.log(np.maximum(trial * (trial + 1), 1))

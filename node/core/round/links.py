@@ -16,7 +16,7 @@ from colme.node.core.round.link_index import CUT, JOINING, LIVE, TRIAL, LinkInde
 from colme.protocol.arrays import Array, Bools, Ints, find, pair_keys
 from colme.protocol.records import LINK_CHANGE, records
 from colme.protocol.traits import Traits
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 UNDECIDED = 1
 """The version of an unassigned pair that neither end has admitted or cut."""
@@ -50,10 +50,10 @@ class LinkPolicy:
         return cls(
             hears_everyone=traits.topology == "everyone",
             cuts=cuts,
-            rewires=settings.rewire,
-            revives=cuts and not settings.rewire,
-            quiet_rule=cuts and (settings.drift or not lockstep),
-            waits_on_cut_links=lockstep and settings.drift and not settings.rewire,
+            rewires=settings.links.rewire,
+            revives=cuts and not settings.links.rewire,
+            quiet_rule=cuts and (settings.links.drift or not lockstep),
+            waits_on_cut_links=lockstep and settings.links.drift and not settings.links.rewire,
         )
 
 
@@ -74,8 +74,8 @@ class Links:
         self._node = node
         self._ids = ids
         self._events = events
-        self._rewire = settings.rewire
-        self._most_found = MOST_FOUND_A_PLACE * settings.degree
+        self._rewire = settings.links.rewire
+        self._most_found = MOST_FOUND_A_PLACE * settings.method.degree
         self._pending: list[Pending] = []
         self._announcements: dict[int, list[Array]] = {}
         self._joining = False

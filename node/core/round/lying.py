@@ -9,7 +9,7 @@ from colme.node.core.round.links import LinkPolicy
 from colme.node.core.round.messages.frames import SUMMARY, SummaryLayout
 from colme.node.core.round.messages.mail import RoundInbox
 from colme.protocol.arrays import Array, Bools, Floats, Ints
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 from colme.settings.faults import Lie
 
 
@@ -22,14 +22,14 @@ def check_lies(settings: Settings, kind: type[Algorithm]) -> None:
     if not settings.fault_plan.lies:
         return
     traits = kind.traits
-    policy = LinkPolicy.of(settings, traits, lockstep=not settings.live)
+    policy = LinkPolicy.of(settings, traits, lockstep=not settings.schedule.live)
     summary = SummaryLayout(settings, quiet_rule=policy.quiet_rule)
-    candidates = np.ones((1, settings.agents), bool) if policy.hears_everyone else None
+    candidates = np.ones((1, settings.method.agents), bool) if policy.hears_everyone else None
     own = kind(Setup(settings, np.zeros(1, np.int64), candidates)).fields()
     sent = _sent_fields(summary if traits.sends_summary else None, own)
     fields = {f.name: [place in f.counts for place in range(f.width)] for f in sent}
     settings.fault_plan.check_fields(
-        settings.algorithm, {} if traits.topology == "none" else fields
+        settings.method.algorithm, {} if traits.topology == "none" else fields
     )
 
 
@@ -40,7 +40,7 @@ class Liars:
         self, settings: Settings, ids: Ints, summary: SummaryLayout | None, fields: Sequence[Field]
     ) -> None:
         self._plan = settings.fault_plan
-        self._last_round = settings.rounds
+        self._last_round = settings.method.rounds
         self._fields = _sent_fields(summary, fields)
         self._quiet = summary and summary.quiet
         self._lies = [(lie, self._plan.tells(lie, ids)) for lie in self._plan.lies]

@@ -15,7 +15,7 @@ from colme.protocol import randomness
 from colme.protocol.arrays import Ints, find
 from colme.protocol.randomness import Purpose
 from colme.protocol.series import PROVISIONAL, ranks_within
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 TRIAL_LASTS_ROUNDS = 5
 # Admitting needs means this much closer than those at which a link is cut.
@@ -44,7 +44,7 @@ class Rewirer:
             # Other nodes know nothing of provisional agents, and all must find one matching.
             known = self._directory.agents < PROVISIONAL
             agents, metrics = self._directory.agents[known], self._directory.metrics[known]
-            draws = randomness.hashes(self._settings.seed, Purpose.MATCHING, trial, agents)
+            draws = randomness.hashes(self._settings.method.seed, Purpose.MATCHING, trial, agents)
             order = np.lexsort((draws, metrics))
             seconds = np.flatnonzero(ranks_within(metrics[order]) % 2)
             couples = agents[order[np.stack((seconds - 1, seconds), axis=1)]]
@@ -86,7 +86,7 @@ class Rewirer:
         alike &= sent.count[ends].min(axis=0) >= ADMIT_COUNT
         # The last slot is kept for the starving, or a newcomer could find everyone full.
         degrees = mail.summary_rows[ends, degree_column]
-        room = self._settings.degree - (degrees.min(axis=0) >= STARVING_DEGREE)
+        room = self._settings.method.degree - (degrees.min(axis=0) >= STARVING_DEGREE)
         admit = alike & (degrees.max(axis=0) < room)
         first_axis = np.zeros(np.count_nonzero(admit), np.int64)
         limit = ADMIT_SHARE * threshold[admit, 0]

@@ -10,7 +10,7 @@ from colme.protocol.arrays import ID, Ints, both_ways, find, ids_from, pair_keys
 from colme.protocol.control import Assignment, Holdings, Network, NodeInfo, SeriesList
 from colme.protocol.records import DIRECTORY_ENTRY, records
 from colme.protocol.series import PROVISIONAL, Series, metric_codes, ranks_within, series_of
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 from colme.settings.files import changes_between, in_words
 
 NO_RUN = "none"
@@ -21,16 +21,14 @@ ALONE = {"algorithm": "mix-colme", "agents": 32, "degree": 10, "depth": 2, "drif
 
 
 def assignment_alone(name: str, dimensions: int) -> Assignment:
-    settings = Settings.model_validate(
-        ALONE | {"live": True, "interval": 1.0, "dimensions": dimensions}
-    )
+    settings = Settings(**ALONE, live=True, interval=1.0, dimensions=dimensions)
     itself = NodeInfo(node=0, name=name, address=name, incarnation=1)
     return Assignment(
         run=NO_RUN,
         node=0,
         incarnation=1,
         settings=settings.to_wire(everything=False),
-        directed_links=settings.agents * settings.degree,
+        directed_links=settings.method.agents * settings.method.degree,
         agents=b"",
         names=[],
         truth=b"",
@@ -106,7 +104,7 @@ def holdings_of(
     """None for a node of an experiment, which belongs to its run."""
     if (is_gateway or has_pending) and not assignment:
         return Holdings(dimensions=None, ids=b"", series=SeriesList.of([]))
-    if not (assignment and (settings := Settings.from_wire(assignment.settings)).live):
+    if not (assignment and (settings := Settings.from_wire(assignment.settings)).schedule.live):
         return None
     return Holdings(
         dimensions=settings.dimensions if assignment.agents or has_pending else None,

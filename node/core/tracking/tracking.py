@@ -27,7 +27,7 @@ from colme.protocol.ranges import for_metrics, parse_ranges
 from colme.protocol.readings import Readings
 from colme.protocol.series import Series
 from colme.protocol.tracking import MAX_ALERTS, Alert, Question, Sum
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ import colme
 from colme.cli.options import load
 from colme.coordinator.experiment.options import fill_options
 from colme.deploy.prepare import prepare
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from colme.settings.files import experiment_text
 from colme.settings.loading import load_options
 from colme.sweep.grid import lay_out, load_sweep
@@ -78,7 +78,7 @@ def test_python_values_survive_a_launchers_file(tmp_path):
     given = {"weights": np.arange(2), "cap": None, "step_size": math.inf}
     experiment = Experiment(algorithm="dialled", options=given)
     (file := tmp_path / "e.toml").write_text(
-        experiment_text(prepare(experiment).settings.model_dump(mode="json", exclude_none=True))
+        experiment_text(prepare(experiment).settings.flat(exclude_none=True))
     )
     options = Dialled.Options(**options_of(path=file))
     assert (options.weights, options.cap, options.step_size) == ((0, 1), None, math.inf)

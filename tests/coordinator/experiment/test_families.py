@@ -10,7 +10,7 @@ import colme
 from colme.deploy.compose import ComposeOptions, write_project
 from colme.deploy.prepare import prepare
 from colme.results.outcome import graph_name
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from colme.settings.files import load_experiment
 from colme.settings.groups import FAMILIES
 from colme.sweep.grid import fingerprint_of

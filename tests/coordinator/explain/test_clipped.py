@@ -7,7 +7,7 @@ import colme
 from colme.coordinator.explain.agent import explain_results
 from colme.deploy.prepare import prepare
 from colme.deploy.simulate import simulate
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from support.liars import liars_of, lie, named_in
 from support.models import features_of, frame_of, linear_rows
 

@@ -8,7 +8,7 @@ from colme.coordinator.explain.agent import explain_results
 from colme.deploy.prepare import prepare
 from colme.protocol.errors import InputError
 from colme.results.findings import findings
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 
 GOOD = np.random.default_rng(1).normal(20, 2, (40, 30))
 TABLE = {f"s{number}": stream for number, stream in enumerate(GOOD[3:])} | {

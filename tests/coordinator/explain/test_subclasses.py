@@ -5,7 +5,7 @@ import pytest
 import colme
 from colme.coordinator.explain.agent import explain_results
 from colme.planning.plan import make_plan
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 
 
 def subclass(parent, name, **attributes):

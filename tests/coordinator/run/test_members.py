@@ -16,7 +16,7 @@ from colme.protocol.control import Batch, Holdings, Register, Report, SeriesList
 from colme.protocol.errors import RefusedError
 from colme.protocol.identity import NO_ADDRESS
 from colme.protocol.records import EVENT, METRIC_ROW, agent_state
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 
 
 @pytest.fixture

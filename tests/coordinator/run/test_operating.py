@@ -15,7 +15,7 @@ from colme.coordinator.web.prometheus import figures_of, series_figures
 from colme.deploy.prepare import prepare
 from colme.protocol.errors import InputError
 from colme.protocol.series import Series
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from support.fleet import Fleet as Gateways
 from support.samples import new_samples
 from support.virtual_cluster import Cluster

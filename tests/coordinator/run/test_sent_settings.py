@@ -12,7 +12,7 @@ from colme.coordinator.store.database import Database
 from colme.deploy.prepare import prepare
 from colme.protocol.control import Register
 from colme.protocol.errors import RefusedError
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 
 
 @colme.register_algorithm("plain-plugin")

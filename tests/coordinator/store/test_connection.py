@@ -13,7 +13,7 @@ from colme.deploy.prepare import prepare
 from colme.net.channel import Channel
 from colme.protocol.control import Ack
 from colme.protocol.errors import ColmeError, InputError
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from support.watched import watched
 
 

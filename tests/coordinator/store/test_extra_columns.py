@@ -19,7 +19,7 @@ from colme.deploy.prepare import prepare
 from colme.protocol.control import Register, Report, Snapshot
 from colme.protocol.errors import ProtocolError
 from colme.protocol.records import agent_state
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 
 
 def report(folder, **columns):

@@ -12,7 +12,7 @@ from colme.deploy.prepare import prepare
 from colme.node.io import state
 from colme.protocol.control import Batch, Register, Report
 from colme.protocol.records import EVENT, METRIC_ROW, reading, records
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from support.virtual_cluster import Cluster
 from support.virtual_network import Network
 

@@ -6,7 +6,7 @@ import pytest
 from colme.estimate.algorithm import Setup, Summary
 from colme.estimate.eb.algorithm import EbColme
 from colme.protocol.limits import MAX_COUNT, MAX_SAMPLE
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 AGENTS = 200
 HOPS = np.array([1, 5, 17, 41, 77])

@@ -8,7 +8,7 @@ import pytest
 import colme
 from colme.estimate.paper import colme as ring_module
 from colme.node.core.sources import Synthetic
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 from support.reference import Rules, in_ring, noisy_streams, on_graph
 
 AGENTS = 12

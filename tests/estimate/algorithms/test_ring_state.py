@@ -13,7 +13,7 @@ from colme.estimate.registry import find_algorithm
 from colme.node.core.checkpoint import pack_checkpoint, unpack_checkpoint
 from colme.node.io import memory
 from colme.protocol.errors import InputError
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from support.machines import eventually
 from support.reference import Rules, in_ring, noisy_streams, summarise
 

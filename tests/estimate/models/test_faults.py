@@ -8,7 +8,7 @@ import pytest
 import colme
 from colme.coordinator.folder import collect_result
 from colme.deploy.prepare import prepare
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from support.models import Line, frame_of, linear_rows
 from support.virtual_cluster import Cluster
 from support.virtual_network import Network

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from colme.estimate.drift import DriftDetector
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 
 def detector_for(agents, dimensions=1):

@@ -8,7 +8,7 @@ from colme.estimate.release.private import Private
 from colme.estimate.samples import Samples
 from colme.protocol.control import Promise
 from colme.protocol.readings import Readings
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 
 def private(hosted=1, epsilon=1e6, valid="0:1", for_prior=False, **given):

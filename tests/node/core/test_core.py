@@ -26,7 +26,7 @@ from colme.node.core.core import Core
 from colme.protocol.control import Ack, Register
 from colme.protocol.errors import ColmeError
 from colme.protocol.peer import Frame, decode_peer_message
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from support.samples import new_samples
 
 LIVE = {"live": True, "agents": 2, "algorithm": "b-colme", "sigma": 10, "drift": False}

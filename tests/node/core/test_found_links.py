@@ -14,7 +14,7 @@ from colme.protocol.arrays import pairs_from
 from colme.protocol.codec import encode
 from colme.protocol.errors import RefusedError
 from colme.protocol.records import EVENT_KINDS
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from support.fault_invariants import check
 from support.fault_schedules import Schedule
 from support.lone_node import assignments, core_with, hello_of

@@ -12,7 +12,7 @@ import colme
 from colme.coordinator.folder import collect_result
 from colme.deploy.prepare import prepare
 from colme.protocol.errors import InputError
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from colme.settings.loading import load_options
 from support.commands import Commands
 from support.virtual_cluster import Cluster

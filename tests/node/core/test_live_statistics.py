@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from colme.deploy.prepare import prepare
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from support.samples import new_samples
 from support.virtual_cluster import Cluster
 from support.virtual_network import Network

@@ -12,7 +12,7 @@ from colme.deploy.prepare import prepare
 from colme.node.core.boundary import PeerConnected, Received
 from colme.protocol.codec import encode
 from colme.protocol.peer import Hello, LinkChanges
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from support.virtual_cluster import Cluster
 from support.virtual_network import Network, Socket
 

@@ -9,7 +9,7 @@ import pytest
 import colme
 from colme.coordinator.folder import collect_result
 from colme.deploy.prepare import prepare
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from support.virtual_cluster import Cluster
 from support.virtual_network import Network
 

@@ -3,7 +3,7 @@ import pytest
 import colme
 from colme.deploy.prepare import prepare
 from colme.protocol.errors import InputError
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 
 
 @pytest.fixture(autouse=True)

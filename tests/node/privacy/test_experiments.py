@@ -8,7 +8,7 @@ import pytest
 
 import colme
 from colme.deploy.prepare import prepare
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from colme.testing import check_algorithm
 
 PRIVATE = {"privacy": 1, "valid": "0:1"}

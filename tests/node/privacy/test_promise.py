@@ -24,7 +24,7 @@ from colme.node.runtime import Node
 from colme.protocol.control import Promise, Register, Reset
 from colme.protocol.errors import InputError, RefusedError, UnfitError
 from colme.protocol.series import Series
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 from colme.settings.process import NodeOptions
 from support.live import until
 from support.samples import new_samples

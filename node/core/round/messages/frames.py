@@ -9,7 +9,7 @@ from colme.protocol import limits
 from colme.protocol.arrays import ID, Array, Floats
 from colme.protocol.errors import ProtocolError
 from colme.protocol.peer import Envelope, Frame
-from colme.settings import Settings
+from colme.settings.experiment import Settings
 
 SUMMARY = "summary"
 BOUND_VALUES = 1024
@@ -36,8 +36,8 @@ class SummaryLayout:
             high += [2 * limits.MAX_MEAN] * dimensions
         self.quiet = len(high) if quiet_rule else None
         high += [1.0] * quiet_rule
-        self.degree = len(high) if settings.rewire else None
-        high += [limits.MAX_AGENTS] * settings.rewire
+        self.degree = len(high) if settings.links.rewire else None
+        high += [limits.MAX_AGENTS] * settings.links.rewire
         low += [0.0] * (len(high) - len(low))
         self.field = Field(SUMMARY, len(high), low, high, counts=[0])
 

@@ -9,7 +9,7 @@ from colme.node.core.round.events import EventLog
 from colme.node.core.round.links import Links
 from colme.protocol.control import Network
 from colme.protocol.records import DIRECTORY_ENTRY, LINK_CHANGE, records
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 
 DEGREE = 3
 AGENT, THEIRS, THIRD_PARTY, NOBODY = 0, range(12, 24), 24, 999

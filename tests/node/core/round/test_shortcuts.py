@@ -8,7 +8,7 @@ from colme.deploy.prepare import prepare
 from colme.estimate.algorithm import Summary
 from colme.estimate.paper.widths import MeanTest
 from colme.node.core.round.messages.summing import SlotSumming, Summing
-from colme.settings import Experiment
+from colme.settings.experiment import Experiment
 
 
 @pytest.mark.parametrize("test", ["paper", "joint"])
