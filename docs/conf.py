@@ -23,6 +23,8 @@ html_show_copyright = False
 html_static_path = ["tools/site.css"]
 html_css_files = ["site.css"]
 
+AT_THE_TOP = ("changelog", "contributing")
+
 
 def _navigation(index):
     """The sidebar has each section of index.md, with the pages that its list names."""
@@ -34,11 +36,12 @@ def _navigation(index):
 
 def _adapt(app, page, source):
     """Pages are plain Markdown, so that they also read well in the repository."""
-    source[0] = source[0].replace("](../CONTRIBUTING.md", "](contributing.md")
+    if page in AT_THE_TOP:
+        source[0] = (app.srcdir.parent / f"{page.upper()}.md").read_text().replace("](docs/", "](")
+    for name in AT_THE_TOP:
+        source[0] = re.sub(rf"\]\((\.\./)?{name.upper()}\.md", f"]({name}.md", source[0])
     if page == "index":
         source[0] += "".join(_navigation(source[0]))
-    elif page == "contributing":
-        source[0] = (app.srcdir.parent / "CONTRIBUTING.md").read_text().replace("](docs/", "](")
 
 
 def setup(app):

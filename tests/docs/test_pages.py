@@ -32,7 +32,9 @@ def test_links_lead_somewhere(page):
 
 def test_the_index_lists_every_page():
     listed = re.findall(r"^- \[.*?\]\((.*?)\.md\)", PAGES["index"].read_text(), re.MULTILINE)
-    assert sorted(listed) == sorted({*MANUAL, "../CONTRIBUTING"} - {"index", "contributing"})
+    assert sorted(listed) == sorted(
+        {*MANUAL, "../CHANGELOG", "../CONTRIBUTING"} - {"index", "changelog", "contributing"}
+    )
 
 
 def test_the_generated_pages_are_up_to_date():
