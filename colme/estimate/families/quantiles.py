@@ -28,6 +28,9 @@ USUAL_SHAPE, USUAL_SAMPLES = 1 / (1 + np.exp(-SCORES * np.pi / np.sqrt(3))), 30.
 TAIL_SAMPLES = 10.0
 # The least deviation that is believed, over the fleet's usual one.
 QUIETEST = 0.1
+MAX_LOUDNESS = 30.0
+# A tail magnifies any error in the place or scale, so differences need more proof than for a mean.
+CAUTION = 0.1
 
 Logarithm = Annotated[Floats, Number(-1000, 1000)]
 
@@ -49,6 +52,8 @@ class Halves(NamedTuple):
     weight: Share
     noise: Annotated[Floats, Number(0, 10)]
     """The variance of such a logarithm times its freedom, by how odd and even samples differ."""
+    loudness: Annotated[Floats, Number(0, MAX_LOUDNESS)]
+    """An agent's variance over its pooled one, which as a geometric mean is too low."""
 
 
 _BELOW = [(f"below_{at}", Logarithm) for at in range(len(SCORES))]
@@ -69,6 +74,7 @@ class Fleet(NamedTuple):
 class Pooled(NamedTuple):
     log_deviation: Floats
     log_noise: Floats
+    variance: Floats
     noise: Floats
     place: Floats
     scale: Floats
@@ -84,15 +90,17 @@ def _pooled(heard: Heard[Fleet], count: Floats, mean: Floats, variance: Floats) 
     places, scales = _priors(heard.fleet, heard.audience.witnesses)
     usual = np.exp(scales.centre.clip(-150, 150)) * scales.known
     log_deviation = np.log(np.maximum(variance, (QUIETEST * usual) ** 2) + TINY) / 2
-    # Normal samples give a half.
-    log_noise = np.maximum(heard.fleet.halves.noise, 0.5) / np.maximum(count - 1, 1e-6)
-    pull = np.where(count > 1, scales.pull(log_noise), scales.known)
+    # Normal samples give a half. What heavy tails add falls slowly with the count, so is doubled.
+    halves = heard.fleet.halves
+    log_noise = np.maximum(2 * halves.noise - 0.5, 0.5) / np.maximum(count - 1, 1e-6)
+    # Squared, since a loud sample has raised the place already.
+    pull = np.where(count > 1, 1 - (1 - scales.pull(log_noise, CAUTION)) ** 2, scales.known)
     variance = np.exp(2 * np.minimum(log_deviation + pull * (scales.centre - log_deviation), 150))
-    noise = variance / np.maximum(count, 1)
-    pull = np.where(count > 0, places.pull(noise), 1)
+    noise = np.maximum(halves.loudness, 1) * variance / np.maximum(count, 1)
+    pull = np.where(count > 0, places.pull(noise, CAUTION), 1)
     error = np.where(count > 0, (1 - pull) * noise, places.variance)
     place = mean + pull * (places.centre - mean)
-    return Pooled(log_deviation, log_noise, noise, place, np.sqrt(variance + error))
+    return Pooled(log_deviation, log_noise, variance, noise, place, np.sqrt(variance + error))
 
 
 class Quantiles(Side[Fleet]):
@@ -117,7 +125,11 @@ class Quantiles(Side[Fleet]):
         return (
             *places.terms(mean, own.noise, (count > 0) & scales.known),
             *scales.terms(own.log_deviation, own.log_noise, varies),
-            Halves((varies & (count > 3)).astype(float), np.minimum(gap**2 * (count - 2) / 4, 10)),
+            Halves(
+                (varies & (count > 3)).astype(float),
+                np.minimum(gap**2 * (count - 2) / 4, 10),
+                np.minimum(per(variance, own.variance), MAX_LOUDNESS),
+            ),
             self._shape(heard, *moments),
         )
 
@@ -138,7 +150,7 @@ class Quantiles(Side[Fleet]):
     def reach(self, fleet: Fleet) -> Terms:
         (places, scales), below = _priors(fleet), np.clip(fleet.shape[1:], 0, 1)
         shape = 1, *(np.sqrt(below * (1 - below)) + 0.1)
-        return *places.reach(), *scales.reach(), (1, 10), shape
+        return *places.reach(), *scales.reach(), (1, 10, MAX_LOUDNESS), shape
 
     def frame(self, fleet: Fleet) -> Frame:
         return _priors(fleet)[0].frame()

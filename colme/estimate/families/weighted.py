@@ -20,10 +20,12 @@ from colme.estimate.family import Answer, Heard
 from colme.estimate.gossip.topics import Census, Frame, Length, Share, Terms, Topics
 from colme.protocol.arrays import Array, Bools, Floats
 
-# An estimate stays among the means that the own rows allow at this many standard errors.
+# An agent is left alone if its own rows rule out the pooled value by this many standard errors.
 MAX_MOVE = 4.0
 # A count passes its mean by this many events more than a normal would, as rarely.
 TAIL_EVENTS = 8.0
+# And a rate, where rates vary by as much as their mean, by this many deviations more.
+TAIL_DEVIATIONS = 3.0
 # Blurring hides a single event too: the variance of its noise is raised by this, in events.
 EVENT_BLUR = 0.25
 # A beta's variance is under mean · (1 − mean).
@@ -51,6 +53,11 @@ class Law(NamedTuple):
 
     def variance(self, mean: Floats) -> Floats:
         return np.where(self.is_count, mean * (1 - self.is_share * mean), 1)
+
+    def noise(self, centre: Floats, scatter: Floats) -> Floats:
+        """The mean of that variance, over true values that scatter around a centre."""
+        variance = self.variance(centre)
+        return variance - self.is_share * np.minimum(scatter, MAX_SHARE * variance)
 
     def clamp(self, mean: Floats, margin: Floats | float = 0.0) -> Floats:
         most = np.where(self.is_share, 1 - np.minimum(margin, 0.5), np.inf)
@@ -82,8 +89,22 @@ class Own(NamedTuple):
     centre: Floats
     """The fleet's, or else the own value, and half an event from where counts end."""
     noise: Floats
+    unit: Floats
+    """The noise for a unit of weight."""
     total: Floats
     """The rows' weight."""
+
+
+def _prior(fleet: Fleet, witnesses: Floats | float = 1.0) -> Prior:
+    """The noise of counts follows the centre at once, or an event would lower its own weight."""
+    (event, trials), level = fleet.counts, fleet.level
+    law, prior = Law(event > 0, trials > 0.5), Prior(level, fleet.scatter, witnesses)
+    centre = law.clamp(level.centre, event / prior.agents / 2)
+    noise = np.where(law.is_count, event * law.noise(centre, prior.variance), prior.noise)
+    deviation = np.sqrt(prior.variance + noise + TINY)
+    skew = np.minimum(per(deviation, law.variance(centre)), 1) * law.is_count
+    tail = TAIL_EVENTS * event / deviation + TAIL_DEVIATIONS * skew
+    return Prior(level._replace(noise=noise), fleet.scatter, witnesses, tail)
 
 
 class Weighted(Side[Fleet]):
@@ -109,40 +130,32 @@ class Weighted(Side[Fleet]):
         is_count = np.where(is_own, measure != ERROR, fleet.counts.event > 0)
         return Law(is_count, np.where(is_own, measure == TRIALS, fleet.counts.trials > 0.5))
 
-    def _prior(self, fleet: Fleet, witnesses: Floats | float = 1.0) -> Prior:
-        deviation = np.sqrt(np.maximum(fleet.scatter.variance, 0) + abs(fleet.level.noise))
-        nearest = np.abs(
-            np.round(fleet.counts.trials) * (fleet.level.centre > 0.5) - fleet.level.centre
-        )
-        tail = TAIL_EVENTS * np.minimum(per(deviation, nearest), 100) * (fleet.counts.event > 0)
-        return Prior(fleet.level, fleet.scatter, witnesses, tail)
-
     def _own(self, summary: Summary, fleet: Fleet, prior: Prior) -> Own:
         assert summary.weight is not None
         law, value = self._law(fleet), summary.mean.ravel()
         total = size = self.each(summary.weight * self._weighing.is_weighted)
         event = np.where(prior.known, fleet.counts.event / prior.agents, over(1, size))
         centre = law.clamp(np.where(prior.known, prior.centre, value), event / 2)
-        variance = law.variance(centre)
-        variance -= law.is_share * np.minimum(prior.variance, MAX_SHARE * variance)
+        variance = unit = law.noise(centre, prior.variance)
         if summary is self._blurred:
             total = self.each(self._weighing.state["released"])
             blur = EVENT_BLUR * over(self.each(summary.count), total) * (1 - over(size, total))
-            variance += law.is_count * blur
-        return Own(law, value, size, centre, np.minimum(per(variance, size), 1e120), total)
+            variance = unit + law.is_count * blur
+        return Own(law, value, size, centre, np.minimum(per(variance, size), 1e120), unit, total)
 
     def terms(self, released: Summary, heard: Heard[Fleet]) -> Terms:
-        prior = self._prior(heard.fleet, heard.audience.witnesses)
-        law, value, size, _, noise, _ = self._own(released, heard.fleet, prior)
-        level, scatter = prior.terms(value, noise, size > 0)
-        return level, Counts(law.is_count * over(1, size), law.is_share.astype(float)), scatter
+        prior = _prior(heard.fleet, heard.audience.witnesses)
+        own = self._own(released, heard.fleet, prior)
+        level, scatter = prior.terms(own.value, own.noise, own.size > 0)
+        event = own.law.is_count * over(level.noise, own.unit)
+        return level, Counts(event, own.law.is_share.astype(float)), scatter
 
     def reach(self, fleet: Fleet) -> Terms:
-        level, scatter = self._prior(fleet).reach()
+        level, scatter = _prior(fleet).reach()
         return level, (MAX_WEIGHT**2 * fleet.counts.event, MAX_WEIGHT), scatter
 
     def frame(self, fleet: Fleet) -> Frame:
-        return self._prior(fleet).frame()
+        return _prior(fleet).frame()
 
     def spread(self, own: Summary) -> Floats:
         assert own.weight is not None
@@ -151,23 +164,30 @@ class Weighted(Side[Fleet]):
         return (law.variance(own.mean.ravel()) + law.is_count * events).reshape(own.mean.shape)
 
     def read(self, own: Summary, heard: Heard[Fleet]) -> Answer:
-        prior = self._prior(heard.fleet, heard.audience.witnesses)
-        law, value, size, centre, noise, _ = rows = self._own(own, heard.fleet, prior)
+        prior = _prior(heard.fleet, heard.audience.witnesses)
+        law, value, size, centre, noise, *_ = rows = self._own(own, heard.fleet, prior)
         pull = np.where(size > 0, prior.pull(noise), 1)
         pooled = law.clamp(value + pull * (centre - value))
-        estimate = np.where(size > 0, pooled.clip(*_own_bounds(rows, MAX_MOVE)), pooled)
+        unusual = (size > 0) & (pooled != pooled.clip(*_own_bounds(rows, MAX_MOVE)))
+        estimate = np.where(unusual, law.clamp(value), pooled)
         estimate[(size == 0) & ~prior.known] = np.nan
         # Stein's estimate of the squared error that is saved, beside that of going alone.
         alone = over(law.variance(value), size)
-        saved = 2 * pull * (1 - 1 / prior.agents) * alone - np.nan_to_num(estimate - value) ** 2
+        saved = (
+            2 * pull * ~unusual * (1 - 1 / prior.agents) * alone
+            - np.nan_to_num(estimate - value) ** 2
+        )
         self.scores = np.reshape((saved * (size > 0), alone), (2, *own.mean.shape)).sum(axis=2)
-        columns = partial(self._columns, rows, prior, estimate, estimate != pooled)
+        columns = partial(self._columns, rows, prior, estimate, unusual)
         return Answer(estimate.reshape(own.mean.shape), columns)
 
     def _columns(
         self, own: Own, prior: Prior, estimate: Floats, unusual: Bools
     ) -> Mapping[str, Array]:
-        (law, value, size, centre, noise, total), level = own, self.setup.settings.estimates.level
+        (law, value, size, centre, noise, _, total), level = (
+            own,
+            self.setup.settings.estimates.level,
+        )
         score, share = NormalDist().inv_cdf((1 + level) / 2), 1 - prior.pull(noise, DOUBT)
         unit = law.variance(law.clamp(estimate, TINY))
         variance = np.where(
