@@ -128,7 +128,7 @@ async def test_times_units_and_weights(site, keep_repeats, samples):
         agent.observe([7, 8], time=[noon.timestamp(), "2025-01-01T12:00:01Z"])
         agent.observe(7, time=np.datetime64("2025-01-01T12:00:00"))
         agent.observe(0.007, unit="kW")
-        agent.observe(3, trials=10)
+        agent.observe(3)
         for bad in ({"time": "soon"}, {"time": [1, 2]}, {"trials": 2}, {"error": np.nan}):
             with pytest.raises(colme.InputError):
                 agent.observe(3, **bad)

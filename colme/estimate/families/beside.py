@@ -49,9 +49,8 @@ class Overlay(NamedTuple):
                     old, new = columns.get(name, np.nan), theirs.get(name, np.nan)
                     chosen = rows[:, None] if max(np.ndim(old), np.ndim(new)) > 1 else rows
                     columns[name] = np.where(chosen | (name in side.adds), new, old)
-        for name in columns.keys() & bounded if self.valid else ():
-            assert self.valid
-            columns[name] = self.valid.clamp(columns[name])
+        if valid := self.valid:
+            columns |= {name: valid.clamp(columns[name]) for name in bounded if name in columns}
         return columns
 
 
@@ -76,9 +75,12 @@ class Families:
         self.weighing = Weighing(hosted, exact, allows=allows)
         self.looks = Looks(kinds, dimensions)
         self._angles = Angles(self._is_angle, dimensions) if self._is_angle.any() else None
-        self.valid = None
-        if isinstance(asked.valid, tuple):
-            self.valid = ValidByMetric(for_metrics(asked.valid, metrics), dimensions)
+        ranges = for_metrics(asked.ranges, metrics)
+        self._valid = ValidByMetric(ranges, dimensions) if isinstance(asked.valid, tuple) else None
+        # An interval of angles may span north.
+        clamped = np.where(self._is_angle, "", ranges).tolist()
+        needs_clamps = self._valid or (asked.valid and (self.weighs or asked.quantiles))
+        self._clamps = ValidByMetric(clamped, dimensions) if needs_clamps else None
         fading = None
         if isinstance(life := asked.half_life, str):
             fading = Fading(hosted, period_of(life), by_time=True)
@@ -91,7 +93,7 @@ class Families:
             Counters(self._is_counter, dimensions) if self._is_counter.any() else None,
         )
         """The stages ahead of --valid."""
-        self.ahead: Sequence[Stage | None] = (self.valid, fading, self._angles)
+        self.ahead: Sequence[Stage | None] = (self._valid, fading, self._angles)
         """Those ahead of the screen."""
         self.keeping: Sequence[Stage] = [sketch] if sketch else []
         """Those that keep what counts."""
@@ -113,7 +115,7 @@ class Families:
     def needs_readings(self) -> Bools:
         """The series for which sums of readings are no use."""
         rows: Bools = self._is_angle | self._is_counter | self.weighing.is_weighted
-        return rows | self.valid.is_bounded if self.valid else rows
+        return rows | self._valid.is_bounded if self._valid else rows
 
     def amend(self, summary: Summary) -> Summary:
         return self._angles.amend(summary) if self._angles else summary
@@ -153,28 +155,26 @@ class Families:
             if self._is_mute or side.is_idle(inbox):
                 sent = {f.name: np.zeros((self._hosted, f.width), f.dtype) for f in side.fields()}
             else:
-                summary = released()
-                heard = side.hear(summary, inbox)
+                heard = side.hear(summary := released(), inbox)
                 sent = dict(side.speak(summary, heard))
-                suspects = (each.suspect_links for each in (algorithm, side))
-                algorithm.suspect_links = np.unique(
-                    np.hstack([s for s in suspects if s is not None])
-                )
-                told.append((side, side.answers(summary), side.read(summary, heard)))
-                is_same = summary is exact
-                own.append(
-                    told[-1] if is_same else (side, side.answers(exact), side.read(exact, heard))
-                )
+                told.append(answer := (side, side.answers(summary), side.read(summary, heard)))
+                if exact is not summary:
+                    answer = side, side.answers(exact), side.read(exact, heard)
+                own.append(answer)
+                suspects = [
+                    s for s in (algorithm.suspect_links, side.suspect_links) if s is not None
+                ]
+                algorithm.suspect_links = np.unique(np.hstack(suspects))
             outbox |= {f"{side.name}.{name}": rows for name, rows in sent.items()}
-        self.told, self.exact = Overlay(told, self.valid), Overlay(own, self.valid)
+        self.told, self.exact = Overlay(told, self._clamps), Overlay(own, self._clamps)
         return outbox
 
     def flags(self) -> dict[str, Floats]:
         """From exact readings, so they are not for a coordinator that gets only releases."""
-        misfits = self.weighing.state["misfits"]
-        return self.looks.flags(~self.weighing.is_weighted) | (
-            {"weights_differ": misfits.copy()} if misfits.any() else {}
-        )
+        flags = self.looks.flags(~self.weighing.is_weighted)
+        if (misfits := self.weighing.state["misfits"]).any():
+            flags["weights_differ"] = np.sign(misfits)
+        return flags
 
     def scores(self, plain: Floats) -> Floats:
         for side, rows, _ in self.exact.answers:

@@ -156,11 +156,12 @@ class Quantiles(Side[Fleet]):
         return _priors(fleet)[0].frame()
 
     def read(self, own: Summary, heard: Heard[Fleet]) -> Answer:
-        points = [rows.copy() for rows in self._sketch.points()]
-        return Answer(own.mean, partial(self._columns, own, heard, *points))
+        """A blurred release gets the fleet's shape alone, since its own bins are too coarse."""
+        points = [] if own is self._blurred else [rows.copy() for rows in self._sketch.points()]
+        return Answer(own.mean, partial(self._columns, own, heard, points))
 
     def _columns(
-        self, own: Summary, heard: Heard[Fleet], values: Floats, weights: Floats
+        self, own: Summary, heard: Heard[Fleet], points: list[Floats]
     ) -> Mapping[str, Array]:
         shares, (voice, *below) = self._shares, heard.fleet.shape
         samples = HALF_VOICE * heard.audience.witnesses * voice / np.maximum(1 - voice, 1e-3)
@@ -174,8 +175,8 @@ class Quantiles(Side[Fleet]):
         count, *_ = moments = self._moments(own)
         pooled = _pooled(heard, *moments)
         found = pooled.place[:, None] + pooled.scale[:, None] * scores
-        # Blurred bins would spoil what many samples say, so a release gets the shape alone.
-        if own is not self._blurred:
+        if points:
+            values, weights = points
             beyond = (weights.sum(axis=1, keepdims=True) * np.minimum(shares, 1 - shares)) ** 2
             leaning = (1 + TAIL_SAMPLES * trust * (heard.audience.size > 1)[:, None]) ** 2
             found += beyond / (beyond + leaning) * (quantiles_of(values, weights, shares) - found)

@@ -78,6 +78,8 @@ class Weighing(Stage):
         measure[rows[new[first]]] = found[new[first]]
         np.add.at(self.state["misfits"], rows[misfits := found != measure[rows]], 1)
         values, weights = weighed(readings.values, given)
+        if misfits.any():
+            self.after.count_aside(rows[misfits], 1)
         kept = ~misfits & (weights > 0)
         is_plain = (found[kept] == PLAIN).all()
         return readings._replace(values=values, weights=None if is_plain else weights).take(kept)
