@@ -49,6 +49,10 @@ class Overlay(NamedTuple):
                     old, new = columns.get(name, np.nan), theirs.get(name, np.nan)
                     chosen = rows[:, None] if max(np.ndim(old), np.ndim(new)) > 1 else rows
                     columns[name] = np.where(chosen | (name in side.adds), new, old)
+        # mix-colme gives the limits that the data piles up against.
+        least, most = columns.pop("least", -np.inf), columns.pop("most", np.inf)
+        for name in bounded[len(BOUNDED) :]:
+            columns[name] = np.clip(columns[name], least, most)
         if valid := self.valid:
             columns |= {name: valid.clamp(columns[name]) for name in bounded if name in columns}
         return columns

@@ -13,6 +13,8 @@ from colme.protocol.readings import Readings
 
 # An increase up to this many times the largest of late is plausible.
 REACH, MEMORY = 4.0, 0.95
+# Where registers of so many bits, and dials of so many digits, roll over.
+ENDS = (*(2.0**bits for bits in (8, 15, 16, 24, 31, 32, 48)), *(10.0**n for n in range(2, 13)))
 # A running total has risen this often, and for each reset this often.
 FEWEST_RISES = 12
 # Wind around north comes this near to 0 and to 360, in a few samples and in this share of all.
@@ -28,9 +30,8 @@ def increase(total: float, last: float, before: float, usual: float) -> float:
         return total - before  # The last total was a blip.
     if total >= last:
         return total - last
-    # Registers have so many bits, and dials so many digits.
-    ends = (base ** math.ceil(math.log(last, base) + 1e-12) for base in (2.0, 10.0) if last > 0)
-    if 0 <= total < last / 2 and (rolled := min(ends) - last + total) <= reach / 2:
+    rolled = min((end for end in ENDS if end > last), default=math.inf) - last + total
+    if 0 <= total < last / 2 and rolled <= reach / 2:
         return rolled
     return total if 0 <= total <= min(reach, last / 2) else math.nan
 

@@ -15,7 +15,7 @@ MAX_WEIGHT = 6.0
 # In deviations of a usual agent: the most that one pulls on the centre.
 MAX_PULL = 5.0
 # A fitted variance is raised by about so many of its errors: for estimates, and for intervals.
-CAUTION, DOUBT = 1.0, 2.5
+CAUTION, DOUBT = 1.0, 4.0
 
 Weight = Annotated[Floats, Number(0, MAX_WEIGHT)]
 SquaredWeight = Annotated[Floats, Number(0, MAX_WEIGHT**2)]
@@ -94,8 +94,8 @@ class Prior:
 
     def error(self, value: Floats, noise: Floats) -> Floats:
         """What an estimate's variance gains since the centre and the variance are only fitted."""
-        pull, total = self.pull(noise), self.cautious() + noise
-        unsure = 2 * (self.cautious() + self.noise) ** 2 / self._freedom()
+        pull, total = self.pull(noise, DOUBT), self.cautious(DOUBT) + noise
+        unsure = 2 * (self.cautious(DOUBT) + self.noise) ** 2 / self._freedom()
         of_pull = np.minimum(pull**2 * per(per(unsure, total), total), pull * (1 - pull))
         error: Floats = pull**2 * self.of_centre() + of_pull * (value - self.centre) ** 2
         return error

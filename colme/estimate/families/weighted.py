@@ -171,13 +171,11 @@ class Weighted(Side[Fleet]):
         unusual = (size > 0) & (pooled != pooled.clip(*_own_bounds(rows, MAX_MOVE)))
         estimate = np.where(unusual, law.clamp(value), pooled)
         estimate[(size == 0) & ~prior.known] = np.nan
-        # Stein's estimate of the squared error that is saved, beside that of going alone.
-        alone = over(law.variance(value), size)
-        saved = (
-            2 * pull * ~unusual * (1 - 1 / prior.agents) * alone
-            - np.nan_to_num(estimate - value) ** 2
-        )
-        self.scores = np.reshape((saved * (size > 0), alone), (2, *own.mean.shape)).sum(axis=2)
+        # The squared error that the posterior expects to be saved, and that of going alone.
+        saved = np.where(size > 0, estimate - value, 0) ** 2
+        left = (1 - pull) * over(law.variance(estimate), size) + prior.error(value, noise)
+        alone = np.where((size > 0) & prior.known, saved + left, 0)
+        self.scores = np.reshape((saved, alone), (2, *own.mean.shape)).sum(axis=2)
         columns = partial(self._columns, rows, prior, estimate, unusual)
         return Answer(estimate.reshape(own.mean.shape), columns)
 

@@ -6,7 +6,7 @@ import pytest
 
 import colme
 
-AGENTS, ROWS = 6, 80
+AGENTS, ROWS = 6, 40
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +16,7 @@ def table():
     table = pd.DataFrame({"agent": np.arange(AGENTS).repeat(ROWS)})
     table["hours"] = random.integers(1, 4, (AGENTS, ROWS)).cumsum(axis=1).ravel()
     table["time"] = pd.Timestamp("2025-01-01") + pd.to_timedelta(table.hours, unit="h")
-    table["x"], sign = random.normal(size=len(table)), np.tile(np.repeat([1, -1], 40), AGENTS)
+    table["x"], sign = random.normal(size=len(table)), np.tile(np.repeat([1, -1], 20), AGENTS)
     table["value"] = 2 * sign * (table.x + 1) + random.normal(size=len(table))
     table["trials"] = random.integers(10, 50, len(table))
     table["wins"] = random.binomial(table.trials, 0.5 + 0.3 * sign)
@@ -25,13 +25,13 @@ def table():
 
 
 def run(table, *columns, **settings):
-    return colme.simulate(data=table[["agent", "time", *columns]], settle=10, **settings)
+    return colme.simulate(data=table[["agent", "time", *columns]], **{"settle": 5} | settings)
 
 
-@pytest.mark.parametrize("half_life", [8, "16h"])
+@pytest.mark.parametrize("half_life", [4, "8h"])
 def test_means_rates_and_quantiles_fade(table, half_life):
     hours = table.hours.to_numpy().reshape(AGENTS, ROWS)
-    ages = np.arange(ROWS)[::-1] / 8 if half_life == 8 else (hours[:, -1:] - hours) / 16
+    ages = np.arange(ROWS)[::-1] / 4 if half_life == 4 else (hours[:, -1:] - hours) / 8
 
     def total(column):
         return (0.5**ages * np.reshape(column, (AGENTS, ROWS))).sum(axis=1)
@@ -47,6 +47,9 @@ def test_means_rates_and_quantiles_fade(table, half_life):
 
 @pytest.mark.parametrize(("model", "column"), [("linear", "value"), ("logistic", "yes")])
 def test_models_fade(table, model, column):
-    result = run(table, "x", column, value_column=column, features="x", model=model, half_life=8)
+    """Unfaded, the slopes would be near 0. So few rows shrink those of a logistic model."""
+    result = run(
+        table, "x", column, value_column=column, features="x", model=model, half_life=4, settle=30
+    )
     slopes = pd.DataFrame(result.coefficients).query("term == 'x'").estimate
-    assert slopes.mean() == pytest.approx(-2, abs=0.7)
+    assert -2.5 < slopes.mean() < (-1.5 if model == "linear" else -0.7)

@@ -33,7 +33,7 @@ def test_each_coordinate_has_its_own_and_bills_are_never_negative():
     bills = random.lognormal(0, 1.5, (40, 8)) * random.lognormal(0, 1, (40, 1))
     samples = np.dstack((bills, random.normal(1e6, 1, (40, 8))))
     result = colme.simulate(data=samples, quantiles=0.05, settle=20)
-    low, level = (result.estimates[f"q0.05_{place}"] for place in (1, 2))
+    low, level = (result.estimates[f"q0.05_value_{place}"] for place in (1, 2))
     assert low.min() >= 0
     assert level == pytest.approx(1e6 - 1.645, abs=0.5)
 

@@ -77,7 +77,7 @@ def test_a_lone_agent_gets_the_exact_interval(count, size):
     found = run("trials", [count], [size]).estimates
     exact = stats.binomtest(count, size).proportion_ci()
     bounds = found["pooled_low"][0], found["pooled_high"][0]
-    assert bounds == pytest.approx(exact, rel=0.02, abs=1e-4)
+    assert bounds == pytest.approx(tuple(exact), abs=(exact.high - exact.low) / 100)
 
 
 def test_an_outlier_and_an_exact_value_are_left_alone_and_spoil_nobody():
