@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from colme.estimate.algebra import per
 from colme.protocol.arrays import Bools, Floats
 from colme.protocol.ranges import parse_ranges
 from colme.settings.experiment import Settings
@@ -15,6 +16,9 @@ from colme.settings.experiment import Settings
 NEAR = 1.25
 # So many such samples, all on one side, are no chance.
 CONVINCING = 40
+# A limit is none once this share of the means lie beyond it, by so many deviations of their blur.
+MAX_BEYOND = 0.02
+BLUR_MARGIN = 2.5
 
 
 class Bounds(NamedTuple):
@@ -46,24 +50,41 @@ class ValidRange:
         return np.clip(samples, self.low, self.high)
 
 
-def limits_near(centre: Floats) -> Floats:
-    """Shape (2, ...). Amounts end at 0, shares at 1 and percentages at 100."""
-    return np.stack((np.zeros_like(centre), np.where(centre > 1, 100.0, 1.0)))
+class Pile(NamedTuple):
+    """Some samples: a series' own, or the fleet's."""
+
+    size: Floats
+    """Their number; for the fleet, any weight that is 0 where nothing is known."""
+    mean: Floats
+    variance: Floats
 
 
-def beyond(limits: Floats, values: Floats) -> Floats:
-    """How far outside each of the two limits; negative within."""
-    outside: Floats = values - limits
+def _beyond(centre: Floats, values: Floats) -> Floats:
+    """Shape (2, rows): how far under 0, and over 1 for a fleet of shares or else over 100."""
+    outside: Floats = values - np.stack((np.zeros_like(centre), _ceiling(centre)))
     outside[0] *= -1
     return outside
 
 
-def presses(limits: Floats, mean: Floats, variance: Floats) -> Bools:
-    return beyond(limits, mean) > -NEAR * np.sqrt(variance)
+def _ceiling(centre: Floats) -> Floats:
+    return np.where(centre > 1, 100.0, 1.0)
 
 
-def piled_up(limits: Floats, ends: Floats, count: Floats, own: Bools, fleet: Bools) -> Bounds:
-    """From a series' least and greatest sample, and whose samples press against each limit."""
-    outside = beyond(limits, ends)
-    holds = (outside <= 0) & (fleet | (own & ((outside == 0) | (count >= CONVINCING))))
-    return Bounds(np.where(holds[0], limits[0], -np.inf), np.where(holds[1], limits[1], np.inf))
+def crossing(own: Pile, worth: Floats, fleet: Pile) -> Floats:
+    """Whether a released mean lies beyond each limit. Blurred samples are `worth` fewer."""
+    blur = per(np.maximum(own.size - worth, 0), own.size * worth)
+    blur *= np.maximum(own.variance, fleet.variance)
+    return (_beyond(fleet.mean, own.mean) > BLUR_MARGIN * np.sqrt(blur)).astype(float)
+
+
+def piled_up(own: Pile, ends: Floats, fleet: Pile, shares: Floats) -> Bounds:
+    """`ends` are the least and the greatest own sample, and `shares` the means of `crossing`."""
+    centre = np.where(fleet.size > 0, fleet.mean, own.mean)
+    mine, theirs = (
+        (_beyond(centre, pile.mean) > -NEAR * np.sqrt(pile.variance)) & (pile.size > 0)
+        for pile in (own, fleet)
+    )
+    outside = np.where(own.size > 0, _beyond(centre, ends), -1)
+    holds = theirs | (mine & ((outside == 0) | (own.size >= CONVINCING)))
+    holds &= (outside <= 0) & (shares < MAX_BEYOND)
+    return Bounds(np.where(holds[0], 0, -np.inf), np.where(holds[1], _ceiling(centre), np.inf))

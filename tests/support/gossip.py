@@ -59,6 +59,14 @@ class Fleet:
         self.blocks.observe(agents, values[agents])
         self.own = self._summary()
 
+    def hold(self, streams):
+        """Whole streams at once, one for each agent."""
+        for agent, stream in enumerate(streams):
+            self.blocks.observe_batch(agent, np.reshape(stream, (-1, 1)).astype(float))
+        self.own = self._summary()
+        self.own.ends = np.array([[end(s) for s in streams] for end in (np.min, np.max)])[..., None]
+        return self
+
     def forget(self, agents):
         self.blocks.forget(agents)
         self.algorithm.forget(agents)

@@ -34,6 +34,9 @@ class Fleet:
     def degree(self):
         return np.bincount(self.owner, self.heard, len(self.everyone))
 
+    def total(self, values):
+        return np.stack([np.bincount(self.owner, row, len(self.everyone)) for row in values.T], 1)
+
     def received(self, name):
         return self.sent[name][self._back if self.fields[name].per == "link" else self.far]
 

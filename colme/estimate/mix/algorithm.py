@@ -33,7 +33,7 @@ from colme.protocol.arrays import Array, Floats
 
 # The loudest agents' variance over the fleet's, in normal data, and the most that it may excuse.
 USUAL_LOUDNESS = 4.0
-MAX_LEEWAY = 12.0
+MAX_LEEWAY = 40.0
 
 
 class Judged(NamedTuple):
@@ -159,6 +159,8 @@ class MixColme(Family[Fleet]):
             "fleet_high": bounds.clamp(mean + error),
             "fleet_spread": spread,
         }
+        if self.setup.settings.estimates.quantiles:
+            figures |= {"least": bounds.low, "most": bounds.high}
         columns = {name: rows.reshape(shape) for name, rows in figures.items()}
         for name, raised in outcome.flags().items():
             columns[name] = raised.reshape(shape).max(axis=1).astype(float)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from colme.estimate.algebra import TINY, added, per
-from colme.estimate.bounds import Bounds, beyond, limits_near, piled_up, presses
+from colme.estimate.bounds import Bounds, Pile, crossing, piled_up
 from colme.estimate.mix.noise import Noise, Own, fleet_variance, usual_noise
 from colme.estimate.mix.posterior import UNUSUAL_DEVIATIONS, Decision, most_surplus, refund_share
 from colme.estimate.mix.topics import Estimates, Fleet
@@ -20,9 +20,6 @@ CORRELATED = 1.5
 PRIOR_ERRORS = 0.5
 # One agent says nothing of how agents differ.
 MIN_PRIOR_WITNESSES = 1.5
-# A limit is none once this share of the means lie beyond it, by so many deviations of their blur.
-MAX_BEYOND = 0.02
-BLUR_MARGIN = 2.5
 
 
 def furthest_shift(fleet: Fleet) -> Floats:
@@ -75,26 +72,22 @@ class Outcome(NamedTuple):
         most, furthest = most_surplus(fleet), furthest_shift(fleet)
         shift = np.clip(own.mean + decision.move - fleet.whole.centre, -furthest, furthest)
         square = np.minimum(shift**2 + decision.variance, furthest**2)
-        blur = per(np.maximum(count - own.samples, 0), count * own.samples)
-        margin = BLUR_MARGIN * np.sqrt(blur * np.maximum(own.variance, fleet_variance(fleet)))
         return Estimates(
             refund_share(fleet) * fleet.estimates.room + decision.surplus,
             np.minimum(decision.room, most),
             np.where(voice, shift, fleet.estimates.shift),
             np.where(voice, square, fleet.estimates.square),
-            *1.0 * (beyond(limits_near(fleet.whole.centre), own.mean) > margin),
+            *crossing(Pile(count, own.mean, own.variance), own.samples, self._pile()),
         )
 
     def bounds(self, ends: Floats) -> Bounds:
         """`ends` are the least and the greatest own sample."""
-        own, fleet = self.own, self.fleet
-        limits, estimates = limits_near(fleet.whole.centre), fleet.estimates
-        unbroken = np.stack((estimates.below, estimates.above)) < MAX_BEYOND
+        own, shares = self.own, np.stack(self.fleet.estimates[-2:])
+        return piled_up(Pile(own.samples, own.mean, own.variance), ends, self._pile(), shares)
+
+    def _pile(self) -> Pile:
         mean, variance = self._fleet_moments()
-        theirs = presses(limits, mean, variance + fleet_variance(fleet)) & (fleet.whole.weight > 0)
-        mine = presses(limits, own.mean, own.variance)
-        ends = np.where(own.samples > 0, ends, limits.mean(axis=0))
-        return piled_up(limits, ends, own.samples, mine & unbroken, theirs & unbroken)
+        return Pile(self.fleet.whole.weight, mean, variance + fleet_variance(self.fleet))
 
     def _fleet_moments(self) -> tuple[Floats, Floats]:
         estimates = self.fleet.estimates

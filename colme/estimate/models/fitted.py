@@ -56,17 +56,27 @@ def coefficients_of(fits: Array, level: float, *, is_logistic: bool) -> dict[str
     }
 
 
+def usual_bounds(bounds: Floats) -> Floats:
+    """A stranger's are those of most agents. NaN is an agent that has none."""
+    known = np.sort(bounds[~np.isnan(bounds[:, 0])], axis=0)
+    return known[len(known) // 2] if len(known) else np.full(3, np.nan)
+
+
 def predictions_of(
-    fits: Array, whose: Ints, terms: Floats, level: float, *, is_logistic: bool
+    fits: Array, bounds: Floats, whose: Ints, terms: Floats, level: float, *, is_logistic: bool
 ) -> dict[str, Floats]:
-    """For each row of `terms`, by the fit that `whose` names."""
+    """For each row of `terms`, by the fit that `whose` names, and within its `bounds`."""
     block = max(1, BLOCK_VALUES // fits["pooled"].shape[1] ** 2)
     parts = [
         _predict(fits[whose[at : at + block]], terms[at : at + block], level, is_logistic)
         for at in range(0, max(len(whose), 1), block)
     ]
     names = ("prediction", "prediction_low", "prediction_high", "prediction_local")
-    return dict(zip(names, np.concatenate(parts, axis=1), strict=True))
+    values, (least, low, high) = np.concatenate(parts, axis=1), bounds[whose].T
+    if not is_logistic:
+        floors = np.stack((least, low, least, low))
+        values = np.where(values < floors, floors, np.where(values > high, high, values))
+    return dict(zip(names, values, strict=True))
 
 
 def _predict(fits: Array, terms: Floats, level: float, is_logistic: bool) -> Floats:

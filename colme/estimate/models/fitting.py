@@ -9,10 +9,11 @@ import numpy as np
 
 from colme.estimate.algebra import dot, over, upper
 from colme.estimate.algorithm import Setup
+from colme.estimate.bounds import Bounds, Pile, piled_up
 from colme.estimate.models.blurring import Blur
 from colme.estimate.models.design import Design
 from colme.estimate.models.drift import ModelDrift
-from colme.estimate.models.fitted import fit_record, predictions_of, standardised
+from colme.estimate.models.fitted import fit_record, predictions_of, standardised, usual_bounds
 from colme.estimate.models.message import Message, Scale, blend_scale
 from colme.estimate.models.posterior import (
     UNUSUAL,
@@ -27,6 +28,7 @@ from colme.estimate.models.prior import Fleet, first_prior, prior_of
 from colme.protocol import randomness
 from colme.protocol.arrays import Array, Bools, Floats, Ints
 from colme.protocol.randomness import Purpose
+from colme.protocol.ranges import for_metrics, parse_ranges
 
 Rows = Ints | slice
 EVERYONE = slice(None)
@@ -36,6 +38,8 @@ RESOLUTION = 1e-14
 GROWTH = 0.25
 NOISE_ROWS = 8.0
 """The fleet's noise counts for this many of an agent's own rows."""
+# With so many rows a coefficient, a wrong guess is the model's shape and not chance.
+TRIED = 4
 FIRST_NOISE = 0.5
 LEAST_NOISE = 1e-10
 # An agent whose rows vary far more than the fleet's works in a scale between the two.
@@ -85,17 +89,22 @@ class Fitting(ABC):
         return centred
 
     def initial_state(self) -> dict[str, Array]:
-        """`census` and `fleet` are the message that was last heard."""
+        """`census`, `fleet` and `beyond` are the message that was last heard.
+
+        `ends` are the least and the greatest value. `under` has the number and the sum of the
+        values that the model had put under 0.
+        """
         hosted, width = len(self.setup.ids), self.width
         shapes: dict[str, tuple[int, ...]] = {
             "census": (self.message.census.width,),
             "fleet": (self.message.fleet.width,),
             "sums": (width + 1, width + 1),
-            "scores": (2,),
+            **dict.fromkeys(("scores", "beyond", "under"), (2,)),
             **dict.fromkeys(("origin", "centre", "scale", "pooled", "local"), (width,)),
             **dict.fromkeys(("counted", "fitted", "witnesses", "noise"), ()),
         }
         state = {name: np.zeros((hosted, *shape)) for name, shape in shapes.items()}
+        state["ends"] = np.full((hosted, 2), np.nan)
         state["usual_noise"] = np.full(hosted, FIRST_NOISE)
         state |= first_prior(hosted, self.directions, self.vague)._asdict()
         return state | (self._drift.initial_state(hosted) if self._drift else {})
@@ -106,8 +115,9 @@ class Fitting(ABC):
 
     def drop(self, agents: Ints) -> None:
         """What they heard of the fleet still holds."""
-        for name in ("sums", "fitted", "noise"):
+        for name in ("sums", "fitted", "noise", "under"):
             self.state[name][agents] = 0
+        self.state["ends"][agents] = np.nan
         if self._drift:
             self._drift.forget(self.state, agents)
 
@@ -160,6 +170,11 @@ class Fitting(ABC):
         return alarms
 
     def _add(self, agents: Ints, cells: Floats, guesses: Floats) -> None:
+        values, (least, greatest) = cells[..., -1], self.state["ends"][agents].T
+        ends = np.fmin(least, values.min(axis=1)), np.fmax(greatest, values.max(axis=1))
+        self.state["ends"][agents] = np.column_stack(ends)
+        under = (guesses[0] < 0) & (self.state["fitted"][agents, None] > TRIED * self.width)
+        self.state["under"][agents] += np.stack((under, under * values), axis=2).sum(axis=1)
         new = self.count[agents] == 0
         self.state["origin"][agents[new]] = cells[new, 0]
         vectors = with_one(cells - self.state["origin"][agents, None])
@@ -282,6 +297,31 @@ class Fitting(ABC):
         table["agent"] = self.setup.ids[rows]
         return table
 
+    @cached_property
+    def _valid(self) -> Bounds:
+        valid = self.setup.settings.estimates.valid
+        entries = valid if isinstance(valid, tuple) else [valid or ":"]
+        texts = for_metrics(entries, self.setup.metric_names or [""] * len(self.count))
+        return Bounds(*np.reshape([parse_ranges(text or ":") for text in texts], (-1, 2)).T)
+
+    def piles(self) -> tuple[Pile, Pile]:
+        """The own values, and the fleet's."""
+        (mean, variance), heard = self.moments(EVERYONE), Scale.of(self.state["census"])
+        fleet = Pile(heard.known, heard.mean[:, -1], heard.variance[:, -1])
+        return Pile(self.count, mean[:, -1], variance[:, -1]), fleet
+
+    def bounds(self) -> Floats:
+        """Shape (K, 3): the least prediction, and the two bounds.
+
+        A line dips under a limit that the values cannot cross. There, expect what was seen there.
+        """
+        (own, fleet), state = self.piles(), self.state
+        ends = np.where(np.isnan(state["ends"].T), own.mean, state["ends"].T)
+        bounds = piled_up(own, ends, fleet, state["beyond"].T)
+        bounds = bounds.within(self._valid)
+        seen = np.where(bounds.low == 0, state["under"][:, 1] / (state["under"][:, 0] + 1), -np.inf)
+        return np.column_stack((bounds.clamp(seen), *bounds))
+
     def stranger(self, row: int) -> Array:
         """The fleet's model of this row's metric, as the agent that has heard most knows it."""
         state, alike = self.state, np.flatnonzero(self.setup.metrics == self.setup.metrics[row])
@@ -300,8 +340,11 @@ class Fitting(ABC):
         asked, whose = np.unique(agents, return_inverse=True)
         fits = [self.stranger(-1 - code) for code in asked[asked < 0]]
         fits += [self.fits(asked[asked >= 0])] if (asked >= 0).any() else []
+        bounds, metrics = self.bounds(), self.setup.metrics
+        theirs = [usual_bounds(bounds[metrics == metrics[-1 - code]]) for code in asked[asked < 0]]
         return predictions_of(
             np.concatenate(fits),
+            np.vstack((*theirs, bounds[asked[asked >= 0]])),
             whose,
             self.design.expand(rows),
             self.setup.settings.estimates.level,
@@ -310,7 +353,8 @@ class Fitting(ABC):
 
     def records(self) -> dict[str, Array]:
         _, firsts = np.unique(self.setup.metrics, return_index=True)
-        return {"fits": self.fits(EVERYONE), "fleet": np.concatenate([*map(self.stranger, firsts)])}
+        fleet = np.concatenate([*map(self.stranger, firsts)])
+        return {"fits": self.fits(EVERYONE), "fleet": fleet, "bounds": self.bounds()}
 
 
 def with_one(cells: Floats) -> Floats:

@@ -9,6 +9,7 @@ import pydantic
 
 from colme.estimate.algebra import dot, over, times
 from colme.estimate.algorithm import Field, Inbox, Summary
+from colme.estimate.bounds import Bounds, crossing
 from colme.estimate.family import Answer, Gossiping
 from colme.estimate.gossip.kernel import aged, audience_of
 from colme.estimate.models.base import Model
@@ -93,7 +94,7 @@ class Regression(Model, Gossiping[Scale]):
         return self._own.initial_state()
 
     def fields(self) -> Sequence[Field]:
-        return self._own.message.census, self._own.message.fleet
+        return self._own.message.census, self._own.message.fleet, Field("beyond", 2, 0, 1)
 
     def learn(self, agents: Ints, rows: Floats) -> Bools:
         return self._own.learn(agents, rows)
@@ -117,6 +118,9 @@ class Regression(Model, Gossiping[Scale]):
         """An agent that hears nobody goes on with what it last heard."""
         state, settings, degree = self.state, self.setup.settings, inbox.live_degree
         self.suspect_links = self._own.message.combine(inbox, state["census"], state["fleet"])
+        hears = inbox.degree > 0
+        beyond = inbox.total(inbox.received("beyond"))
+        state["beyond"][hears] = beyond[hears] / inbox.degree[hears, None]
         heard = Scale.of(state["census"])
         size = np.maximum(self.setup.sizes, degree + 1)
         if settings.schedule.live:
@@ -125,7 +129,8 @@ class Regression(Model, Gossiping[Scale]):
         size = np.maximum(size * np.where(heard.known > 0, heard.known, 1), 1)
         witnesses = audience_of(size, degree, np.full(len(size), PACE.least)).witnesses
         state["witnesses"] = np.maximum(witnesses, 1)
-        self._told.state.update({name: state[name] for name in ("census", "fleet", "witnesses")})
+        shared = ("census", "fleet", "beyond", "witnesses")
+        self._told.state.update({name: state[name] for name in shared})
         self._released, self._fitted = released, _fitted(self._told, heard)
         return heard
 
@@ -141,7 +146,11 @@ class Regression(Model, Gossiping[Scale]):
         loudness = np.minimum(over(fit.misfit, fit.freedom), MAX_LOUDNESS * state["usual_noise"])
         weight = fit.freedom / (fit.freedom + 5) * (heard.known > 0)
         noise = noise + share[:, None] * (np.column_stack((weight * loudness, weight)) - noise)
+        own, theirs = rows.piles()
+        worth = own.size if released.weight is None else released.weight
+        beyond = crossing(own, worth, theirs).T * (heard.known[:, None] > 0)
         return {
+            "beyond": (state["beyond"] + share[:, None] * (beyond - state["beyond"])).clip(0, 1),
             "census": within_bounds(message.census, scale.packed()),
             "fleet": message.pack(noise, fleet, scale.mean, state["centre"], state["scale"]),
         }
@@ -155,10 +164,14 @@ class Regression(Model, Gossiping[Scale]):
         x[rows.count == 0, 1:] = 0
         estimate = rows.mean_of(fit.posterior.coefficients, x)
         estimate[(rows.count == 0) & (heard.known == 0)] = np.nan
-        columns = partial(self._columns, fit, x, estimate, scale[:, -1].copy())
+        bounds = Bounds(*rows.bounds().T[1:])
+        estimate = bounds.clamp(estimate)
+        columns = partial(self._columns, fit, x, estimate, scale[:, -1].copy(), bounds)
         return Answer(estimate[:, None], cache(columns))
 
-    def _columns(self, fit: Fit, x: Floats, mean: Floats, scale: Floats) -> dict[str, Floats]:
+    def _columns(
+        self, fit: Fit, x: Floats, mean: Floats, scale: Floats, bounds: Bounds
+    ) -> dict[str, Floats]:
         told = self.state["census"][:, 0] > 0
         columns: dict[str, Array] = {"unusual": 1.0 * (told & (fit.posterior.shares[:, -1] > 0.99))}
         if self.statistic.is_logistic:
@@ -168,7 +181,8 @@ class Regression(Model, Gossiping[Scale]):
             self.setup.settings.estimates.level, fit.freedom + NOISE_ROWS * told
         )
         reach = np.where(scale == 0, np.nan, quantile * deviation)
-        return columns | {"pooled_low": mean - reach, "pooled_high": mean + reach}
+        low, high = bounds.clamp(np.stack((mean - reach, mean + reach)))
+        return columns | {"pooled_low": low, "pooled_high": high}
 
     @classmethod
     def state_bytes(cls, settings: Settings, hosted: int) -> int:

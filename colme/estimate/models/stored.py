@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from colme.estimate.models.design import INTERCEPT, Design
-from colme.estimate.models.fitted import coefficients_of, fit_record, predictions_of
+from colme.estimate.models.fitted import coefficients_of, fit_record, predictions_of, usual_bounds
 from colme.protocol.arrays import Array, Floats, Ints
 from colme.protocol.errors import InputError
 from colme.protocol.records import RecordType
@@ -33,6 +33,8 @@ def record_of(name: str, settings: ModelSettings, size: int) -> RecordType | Non
     """
     if name in ("fits", "fleet"):
         return fit_record(1 + len(Design(settings).terms))
+    if name == "bounds":
+        return np.dtype(("<f8", (3,)))
     if name == "verdicts":
         return np.dtype((VERDICT, (MAX_VERDICTS,)))
     return np.dtype(("<f4", (2, size // 8))) if name == "parameters" and size >= 8 else None
@@ -45,7 +47,7 @@ class Models:
     settings: ModelSettings
     series: list[Series]
     arrays: Mapping[str, Array]
-    """`parameters` for a learner. A regression has `fits`, and `fleet` with a row a metric."""
+    """`parameters` for a learner. A regression has `fits`, `bounds`, and a `fleet` a metric."""
 
     @cached_property
     def design(self) -> Design:
@@ -86,7 +88,9 @@ class Models:
         """By the regressions at these places, among those of one metric; -1 is a stranger."""
         fits = np.concatenate((self.arrays["fits"], self.arrays["fleet"]))
         whose = np.where(np.isnan(fits["pooled"][agents, 0]), -1, agents)
-        return predictions_of(fits, whose, terms, level, is_logistic=self.is_logistic)
+        bounds = self.arrays.get("bounds", np.full((len(self.series), 3), np.nan))
+        bounds = np.vstack((bounds, usual_bounds(bounds)))
+        return predictions_of(fits, bounds, whose, terms, level, is_logistic=self.is_logistic)
 
     def write(self, folder: Path) -> None:
         agents, metrics = np.array(self.series, str).reshape(-1, 2).T
