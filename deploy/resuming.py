@@ -12,6 +12,7 @@ from colme.coordinator.run.changes import chosen_in
 from colme.coordinator.store.database import DATABASE_FILE, Database
 from colme.deploy.prepare import announce, prepare, prepare_quietly
 from colme.protocol.errors import InputError
+from colme.protocol.pacing import SINGLE_ROWS
 from colme.protocol.values import flag_for
 from colme.settings.experiment import GROUP_OF, Experiment
 from colme.settings.files import shown
@@ -33,10 +34,9 @@ def prepare_to_resume(experiment: Experiment, unset: Collection[str] = ()) -> Jo
             raise InputError(f"{error}\nNote that {keeping}") from None
         log.info("%s", keeping)
         return job
-    if folders := list(_begun_by_first_release(experiment)):
-        with contextlib.suppress(InputError):  # Then they are other experiments' runs.
-            job = prepare_quietly(experiment.model_copy(update={"algorithm": FORMER_DEFAULT}))
-            if any(can_resume(job, folder) for folder in folders):
+    for folder, former in _begun_by_a_release(experiment):
+        with contextlib.suppress(InputError):  # Then it is another experiment's run.
+            if can_resume(job := prepare_quietly(experiment.model_copy(update=former)), folder):
                 return announce(job)
     return prepare(experiment)
 
@@ -69,14 +69,21 @@ def _kept(experiment: Experiment, dropped: set[str]) -> dict[str, Any]:
     return kept
 
 
-def _begun_by_first_release(experiment: Experiment) -> Iterator[Path]:
-    """The folders in which this command may have begun a replay, with the default of that time."""
-    if experiment.algorithm or not experiment.data:
+def _begun_by_a_release(experiment: Experiment) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Where this command may have begun a replay, with the defaults of that time."""
+    if not experiment.data:
         return
     for folder in [experiment.out] if experiment.out else DEFAULT_PARENT.glob("*"):
-        with (
-            contextlib.suppress(InputError),
-            contextlib.closing(Database(folder, read_only=True)) as database,
-        ):
-            if database.facts.settings.get("algorithm") == FORMER_DEFAULT:
-                yield folder
+        try:
+            with contextlib.closing(Database(folder, read_only=True)) as database:
+                stored, is_running = database.facts.settings, database.facts.state == "running"
+        except InputError:
+            continue
+        former: dict[str, Any] = {}
+        if stored.get("algorithm") == FORMER_DEFAULT and not experiment.algorithm:
+            former["algorithm"] = FORMER_DEFAULT
+        is_long = is_running and (stored.get("rounds") or 0) > SINGLE_ROWS
+        if is_long and not stored.get("growth") and experiment.growth is None:
+            former["growth"] = 0.0
+        if former:
+            yield folder, former

@@ -12,6 +12,7 @@ from pydantic import Field
 from pydantic_core import from_json, to_json
 
 from colme.protocol import limits
+from colme.protocol.pacing import rows_through
 from colme.protocol.values import Options, Seconds
 from colme.settings.faults import FaultPlan
 from colme.settings.groups import (
@@ -132,6 +133,11 @@ class Settings:
     def last_exchange(self) -> int | None:
         """Between nodes, the exchanges of --settle count on from the last round."""
         return self.method.rounds and self.method.rounds + (self.estimates.settle or 0)
+
+    @property
+    def replayed_rows(self) -> int:
+        """How many rows of a stream the run has rounds for."""
+        return rows_through(self.method.rounds or 0, self.stream.growth)
 
     @property
     def sample_width(self) -> int:

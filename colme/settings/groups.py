@@ -78,7 +78,7 @@ class AlgorithmSettings(Options):
     depth: Annotated[Whole, Field(ge=1, le=limits.MAX_DEPTH)] | None = None
     """Hops that b-colme reaches, d. Default: the deepest full tree within N agents, at least 2."""
     rounds: Round | None = None
-    """Rounds to run. Default: 2000, or the longest stream in --data."""
+    """Rounds to run. Default: 2000, or enough for the longest stream in --data."""
     seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 0
     """The seed of the graph and the samples."""
     epsilon: Positive = 0.1
@@ -112,6 +112,12 @@ class PopulationSettings(Options):
     scale-free. Default: a random regular graph."""
 
 
+def _whole_rows(growth: float) -> float:
+    if 0 < growth < 0.001:
+        raise ValueError("must be 0, or at least 0.001")
+    return growth
+
+
 class StreamSettings(Options):
     """How an experiment's nodes draw their samples."""
 
@@ -121,6 +127,9 @@ class StreamSettings(Options):
     """Degrees of freedom of student-t noise."""
     change_round: Round | None = None
     """The round in which some synthetic agents move to the next class."""
+    growth: Annotated[Real, Field(ge=0, le=1), AfterValidator(_whole_rows)] | None = None
+    """Past 2,000 rows of a stream, each round takes this share of the rows so far. Default: 0.01
+    for a family or a regression with no --rounds, or else 0, which is one row a round."""
     resample: bool = False
     """An experiment on the method, and no way to estimate: draw from each agent's rows with
     replacement."""

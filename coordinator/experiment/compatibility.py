@@ -37,6 +37,10 @@ def _conflicts(e: Experiment, algorithm: str, traits: Traits, replay: bool) -> I
         yield from family_conflicts(e, e.weight_columns)
         yield from range_conflicts(e.common_range)
     yield from _family_conflicts(e, algorithm, traits, replay)
+    if e.growth and (e.resample or not replay):
+        yield "--growth is for the rows of --data, in order; drop it"
+    if e.growth and not (traits.pools_by_prior or algorithm in REGRESSIONS.values()):
+        yield f"{algorithm} takes one sample a round; drop --growth"
     yield from model_conflicts(e, algorithm, traits, replay)
     if e.live:
         for name in ("data", "graph", "rounds", "resample", "oracle", *SYNTHETIC, *TABLE):

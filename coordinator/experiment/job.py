@@ -38,6 +38,7 @@ from colme.estimate.screening.table import kept_means, kept_of
 from colme.protocol import limits
 from colme.protocol.arrays import Floats, Ints
 from colme.protocol.errors import InputError
+from colme.protocol.pacing import DEFAULT_GROWTH, SINGLE_ROWS, rounds_for
 from colme.protocol.readings import Readings
 from colme.protocol.series import Series
 from colme.protocol.tracking import Plan
@@ -305,6 +306,9 @@ def _fill_in(
         dimensions, rounds = (e.dimensions or 1) if free else len(e.means[0]), DEFAULT_ROUNDS
     if e.dimensions not in (None, dimensions):
         raise InputError(f"--dimensions is {e.dimensions}, but the samples have {dimensions}")
+    growth, is_family = e.growth, traits.pools_by_prior or algorithm in REGRESSIONS.values()
+    if growth is None and is_family and rounds > SINGLE_ROWS and not (e.rounds or e.resample):
+        growth = DEFAULT_GROWTH
     settle = traits.settle if e.settle is None else e.settle
     sigma = e.sigma
     if sigma is None and not (streams or e.live):
@@ -314,7 +318,8 @@ def _fill_in(
         "agents": agents,
         "degree": degree,
         "depth": e.depth or default_depth(reach, degree),
-        "rounds": None if e.live else e.rounds or rounds,
+        "rounds": None if e.live else e.rounds or rounds_for(rounds, growth),
+        "growth": growth or None,
         "settle": settle if streams and traits.settle else None,
         "sigma": sigma,
         "dimensions": dimensions,

@@ -31,7 +31,7 @@ def plans_for(settings: Settings, streams: Streams | None) -> tuple[list[Plan], 
     if not choice.step_seconds and np.abs(streams.times).max() < LEAST_DATE:
         return [], []
     rows = np.arange(len(streams.names)).repeat(np.diff(streams.offsets))
-    used = np.arange(len(rows)) - streams.offsets[rows] < (settings.method.rounds or 0)
+    used = np.arange(len(rows)) - streams.offsets[rows] < settings.replayed_rows
     metrics, codes = np.unique([s.metric for s in streams.series] or [""], return_inverse=True)
     plans, notes = [], []
     for code, metric in enumerate(metrics.tolist()):

@@ -250,7 +250,7 @@ class Roster:
         if job.streams:
             starts, ends = job.streams.offsets[agents], job.streams.offsets[agents + 1]
             if not job.settings.stream.resample:
-                ends = np.minimum(ends, starts + (job.settings.method.rounds or 0))
+                ends = np.minimum(ends, starts + job.settings.replayed_rows)
             lengths = to_column(ends - starts, ID)
             spans = list(zip(starts, ends, strict=True))
             values = b"".join(to_column(job.streams.between(start, end)) for start, end in spans)

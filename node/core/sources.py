@@ -8,6 +8,7 @@ import numpy as np
 from colme.protocol import randomness
 from colme.protocol.arrays import Array, Floats, Ints, from_column, ids_from
 from colme.protocol.control import Assignment
+from colme.protocol.pacing import rows_through
 from colme.protocol.randomness import Purpose
 from colme.protocol.readings import Readings
 from colme.settings.experiment import Settings
@@ -33,7 +34,10 @@ class Truth:
 
 class Source(Protocol):
     def at(self, round_number: int) -> Readings:
-        """The round's reading of each agent that has one."""
+        """The round's readings, by ascending row."""
+
+    def is_wave(self, round_number: int) -> bool:
+        """Whether no agent has more than one in it."""
 
 
 class Synthetic:
@@ -58,6 +62,9 @@ class Synthetic:
             )
         return Readings(self._everyone, self._block[round_number - self._first_round])
 
+    def is_wave(self, round_number: int) -> bool:
+        return True
+
     def _draw(self, bits: Array, mean: Floats) -> Floats:
         noise, sigma = self._settings.stream.noise, self._settings.method.sigma
         assert sigma is not None
@@ -80,14 +87,23 @@ class Replay:
         self._lengths = lengths = np.bincount(table.rows, minlength=len(ids))
         self._starts = np.cumsum(lengths) - lengths
         self._table = table
-        self._resample = settings.stream.resample
+        self._resample, self._growth = settings.stream.resample, settings.stream.growth
         self._streams = randomness.hashes(settings.method.seed, Purpose.RESAMPLE, ids)
 
     def at(self, round_number: int) -> Readings:
         if self._resample:
             draws = randomness.uniform(randomness.mix(self._streams, round_number))
             return self._table.take(self._starts + (draws * self._lengths).astype(np.int64))
-        return self._table.take(self._starts[self._lengths >= round_number] + (round_number - 1))
+        taken, through = (rows_through(n, self._growth) for n in (round_number - 1, round_number))
+        starts = self._starts[has_more := self._lengths > taken] + taken
+        if through == taken + 1:
+            return self._table.take(starts)
+        counts = np.minimum(self._lengths[has_more], through) - taken
+        before = np.cumsum(counts) - counts
+        return self._table.take((starts - before).repeat(counts) + np.arange(counts.sum()))
+
+    def is_wave(self, round_number: int) -> bool:
+        return rows_through(round_number, self._growth) == round_number
 
 
 def source_for(settings: Settings, assignment: Assignment) -> Source:

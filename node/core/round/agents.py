@@ -164,7 +164,8 @@ class Agents:
         senders = self._senders([(host, frame.envelope) for host, frame in frames.items()])
         mail = Mail(self.format, self._outbox, frames)
         if self._source is not None and round_number <= self._last_sample_round:
-            self.samples.add_wave(self._source.at(round_number))
+            add = self.samples.add_wave if self._source.is_wave(round_number) else self.samples.add
+            add(self._source.at(round_number))
 
         links.begin_round(round_number)
         if self._rewirer:
