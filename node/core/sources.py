@@ -36,9 +36,6 @@ class Source(Protocol):
     def at(self, round_number: int) -> Readings:
         """The round's readings, by ascending row."""
 
-    def is_wave(self, round_number: int) -> bool:
-        """Whether no agent has more than one in it."""
-
 
 class Synthetic:
     def __init__(self, settings: Settings, ids: Ints, truth: Truth) -> None:
@@ -61,9 +58,6 @@ class Synthetic:
                 self._draw(bits, self._truth.over(rounds)),
             )
         return Readings(self._everyone, self._block[round_number - self._first_round])
-
-    def is_wave(self, round_number: int) -> bool:
-        return True
 
     def _draw(self, bits: Array, mean: Floats) -> Floats:
         noise, sigma = self._settings.stream.noise, self._settings.method.sigma
@@ -101,9 +95,6 @@ class Replay:
         counts = np.minimum(self._lengths[has_more], through) - taken
         before = np.cumsum(counts) - counts
         return self._table.take((starts - before).repeat(counts) + np.arange(counts.sum()))
-
-    def is_wave(self, round_number: int) -> bool:
-        return rows_through(round_number, self._growth) == round_number
 
 
 def source_for(settings: Settings, assignment: Assignment) -> Source:

@@ -35,6 +35,7 @@ from colme.node.core.sources import Source
 from colme.protocol.arrays import Array, Bools, Floats, Ints, ids_from, pairs_from
 from colme.protocol.control import Assignment, Network, Promise
 from colme.protocol.identity import TOKEN_KEY
+from colme.protocol.pacing import rows_through
 from colme.protocol.peer import Frame
 from colme.protocol.readings import Readings
 from colme.protocol.series import metric_codes
@@ -164,7 +165,8 @@ class Agents:
         senders = self._senders([(host, frame.envelope) for host, frame in frames.items()])
         mail = Mail(self.format, self._outbox, frames)
         if self._source is not None and round_number <= self._last_sample_round:
-            add = self.samples.add_wave if self._source.is_wave(round_number) else self.samples.add
+            is_wave = rows_through(round_number, self.settings.stream.growth) == round_number
+            add = self.samples.add_wave if is_wave else self.samples.add
             add(self._source.at(round_number))
 
         links.begin_round(round_number)
