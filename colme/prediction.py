@@ -17,8 +17,8 @@ from colme.data.formats import typed_table
 from colme.data.table import Table
 from colme.data.times import read_times
 from colme.estimate.models.averaging import Averaging
+from colme.estimate.models.fitted import Models
 from colme.estimate.models.learner import Flat, Learner
-from colme.estimate.models.stored import Models
 from colme.estimate.registry import algorithm_names, find_algorithm
 from colme.keywords import StrPath
 from colme.protocol.arrays import Array, Floats, Ints, rows_by_value

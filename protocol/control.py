@@ -117,7 +117,7 @@ class Snapshot(Message):
     ids: bytes = b""
     """A gateway's agents at the time."""
     models: dict[Name, bytes] = Field(default_factory=dict)
-    """With --features or --cycle, the records of colme.estimate.models.stored by name."""
+    """With --features or --cycle, the records of colme.estimate.models.fitted by name."""
     clipped: bytes = b""
     """Rows of (own agent, neighbour), where the first clips the second again and again."""
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Self, TextIO
 
 import numpy as np
 
-from colme.estimate.models.stored import MODELS_FILE, Models
+from colme.estimate.models.fitted import MODELS_FILE, Models
 from colme.estimate.tracking.tracks import TRACKS_FILE, Track, joined, packed, steps_ahead, unpacked
 from colme.protocol.arrays import Array
 from colme.protocol.errors import ColmeError, InputError

@@ -20,7 +20,7 @@ from colme.coordinator.explain.explanation import (
 from colme.coordinator.explain.sentences import Circumstances, describe_event, summarize
 from colme.coordinator.store.database import Database, reading_results
 from colme.coordinator.store.snapshot import RunSnapshot, read_snapshot, rows_of
-from colme.estimate.models.stored import FIGURES, MAX_VERDICTS, VERDICT, Models, record_of
+from colme.estimate.models.fitted import FIGURES, MAX_VERDICTS, VERDICT, Models, record_of
 from colme.protocol import limits
 from colme.protocol.arrays import Array, Floats, find
 from colme.protocol.errors import InputError

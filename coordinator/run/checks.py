@@ -8,7 +8,7 @@ from colme.coordinator.experiment.job import Job
 from colme.coordinator.run.mode import Mode
 from colme.coordinator.store.database import NodeRecord
 from colme.coordinator.store.facts import Facts
-from colme.estimate.models.stored import record_of
+from colme.estimate.models.fitted import record_of
 from colme.protocol import limits
 from colme.protocol.arrays import FLOAT, ID, Ints, pairs_from, to_column
 from colme.protocol.control import Register, Report, Snapshot

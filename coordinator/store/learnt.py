@@ -3,7 +3,7 @@
 import numpy as np
 
 from colme.coordinator.store.database import Database
-from colme.estimate.models.stored import Models, record_of
+from colme.estimate.models.fitted import Models, record_of
 from colme.protocol.arrays import FLOAT, Array, Floats, rows_by_value
 from colme.protocol.estimate import cell_of
 from colme.protocol.series import metric_codes

@@ -14,9 +14,8 @@ from colme.estimate.blocks import BlockFigures
 from colme.estimate.families.angles import Angles, Directions
 from colme.estimate.families.fading import Fading
 from colme.estimate.families.kinds import Counters, Looks, ValidByMetric
-from colme.estimate.families.quantiles import Quantiles
+from colme.estimate.families.quantiles import Quantiles, Sketch
 from colme.estimate.families.side import Side
-from colme.estimate.families.sketch import Sketch
 from colme.estimate.families.weighing import Weighing
 from colme.estimate.families.weighted import Weighted
 from colme.estimate.family import Answer

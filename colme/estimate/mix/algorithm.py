@@ -22,12 +22,18 @@ from colme.estimate.mix.noise import (
     usual_noise,
 )
 from colme.estimate.mix.outcome import Outcome, furthest_shift, rein_in
-from colme.estimate.mix.posterior import Reading, decide, most_surplus, read
-from colme.estimate.mix.prior import MAX_EXCESS, MAX_RESIDUAL, Place, place_of, prior_statistics
-from colme.estimate.mix.start import start_prior, unconfirmed
+from colme.estimate.mix.posterior import Reading, decide, most_surplus, read, view_of
+from colme.estimate.mix.prior import (
+    MAX_EXCESS,
+    MAX_RESIDUAL,
+    Place,
+    place_of,
+    prior_statistics,
+    start_prior,
+    unconfirmed,
+)
 from colme.estimate.mix.topics import MAX_EVIDENCE, MAX_TALLY, MAX_WEIGHT, TOPICS, Fleet, Tally
 from colme.estimate.mix.unmeasured import read_by_range
-from colme.estimate.mix.view import view_of
 from colme.estimate.screening.rule import Surroundings
 from colme.protocol.arrays import Array, Floats
 

@@ -8,9 +8,14 @@ import numpy as np
 from colme.estimate.algebra import TINY, added, per
 from colme.estimate.bounds import Bounds, Pile, crossing, piled_up
 from colme.estimate.mix.noise import Noise, Own, fleet_variance, usual_noise
-from colme.estimate.mix.posterior import UNUSUAL_DEVIATIONS, Decision, most_surplus, refund_share
+from colme.estimate.mix.posterior import (
+    UNUSUAL_DEVIATIONS,
+    Decision,
+    View,
+    most_surplus,
+    refund_share,
+)
 from colme.estimate.mix.topics import Estimates, Fleet
-from colme.estimate.mix.view import View
 from colme.estimate.student import student_quantile
 from colme.protocol.arrays import Bools, Floats
 

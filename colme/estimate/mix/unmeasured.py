@@ -10,10 +10,9 @@ from colme.estimate.family import PACE
 from colme.estimate.gossip.kernel import Audience
 from colme.estimate.mix.noise import FLEET_SIGNIFICANCE, Own, believed, noise_of, usual_noise
 from colme.estimate.mix.outcome import Outcome
-from colme.estimate.mix.posterior import decide, read
+from colme.estimate.mix.posterior import cautious_variance, decide, read, view_of
 from colme.estimate.mix.prior import place_of
 from colme.estimate.mix.topics import TOPICS, Fleet
-from colme.estimate.mix.view import cautious_variance, view_of
 from colme.protocol.arrays import Floats
 
 # The log likelihood that the parts gain over one normal by fitting the tails of Laplace noise.

@@ -18,8 +18,8 @@ from colme.estimate.algorithm import Field, Inbox, Step, Summary
 from colme.estimate.gossip.median import link_groups, median, outvoted
 from colme.estimate.models.base import Model
 from colme.estimate.models.design import Design
+from colme.estimate.models.fitted import FIGURES, MAX_VERDICTS, VERDICT
 from colme.estimate.models.learner import MAX_PARAMETER, Flat, Learner
-from colme.estimate.models.stored import FIGURES, MAX_VERDICTS, VERDICT
 from colme.estimate.registry import register_algorithm
 from colme.protocol import limits
 from colme.protocol.arrays import Array, Bools, Floats, Ints

@@ -57,7 +57,7 @@ class Model(Algorithm):
 
     @abstractmethod
     def records(self, *, final: bool, released: bool = False) -> dict[str, Array]:
-        """What the coordinator keeps, as in stored.py. It must change nothing."""
+        """What the coordinator keeps, as in fitted.py. It must change nothing."""
 
 
 class Learning(Stage):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.figure import Figure
 
-from colme.estimate.models.stored import Models
+from colme.estimate.models.fitted import Models
 from colme.protocol.arrays import Floats, Ints
 from colme.results.markup import Markup, image, table, tag
 from colme.results.report.style import GREY, MOST_METRICS, PALETTE, render

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import colme
-from colme.estimate.families.sketch import POINTS, Sketch, quantiles_of
+from colme.estimate.families.quantiles import POINTS, Sketch, quantiles_of
 from colme.estimate.statistic import Moments
 from colme.protocol.readings import Readings
 
