@@ -55,14 +55,25 @@ def packaged_fleets() -> Iterator[tuple[str, pd.DataFrame]]:
     jobs = jobs.assign(month=jobs.groupby("Series_ID").cumcount())
     jobs = jobs.pivot(index="month", columns="Series_ID", values="Employed").iloc[-300:, ::3]
     yield "US employment", dated(jobs.dropna(axis=1), "MS")
+    yield "Texas, listings", dated(houses.pivot(index="date", columns="city", values="listings"), "MS")
+    yield "Australia, visitors", dated(data("fpp2", "visnights").iloc[:, 1:], "QS")
+    prisoners = data("fpp2", "prisonLF").pivot(index="t", columns=["state", "gender", "legal"])
+    yield "Australia, prisoners", dated(prisoners["count"], "QS")
+    world = data("dslabs", "gapminder").pivot(index="year", columns="country")
+    yield "Life expectancy", dated(world["life_expectancy"].astype(float).iloc[:, ::3], "YS")
+    yield "Europe's stocks", dated(data("datasets", "EuStockMarkets").iloc[-600:, 1:], "D")
+    air = data("nycflights13", "weather").pivot_table(["temp", "humid"], "time_hour", "origin")
+    air = air.set_axis(pd.to_datetime(air.index).tz_localize(None)).asfreq("h")[2000:3000]
+    yield from ((f"New York, {name}", air[name]) for name in ("temp", "humid"))
+    yield "Victoria's demand, alone", dated(data("fpp2", "elecdemand")[["Demand"]][:1500], "30min")
 
 
 def withheld(frame: pd.DataFrame, period: int) -> pd.DataFrame:
-    rng, given = np.random.default_rng(0), frame.to_numpy(float, copy=True)
-    for _ in range(round(0.2 * given.size / period)):
-        start = rng.integers(3 * period, len(given))
-        given[start : start + rng.integers(period) + 1, rng.integers(given.shape[1])] = np.nan
-    return pd.DataFrame(given, frame.index, frame.columns)
+    """About a tenth of the readings after the third period, in runs of up to a period."""
+    rng, hidden = np.random.default_rng(0), np.zeros(frame.shape, bool)
+    for step, series in np.argwhere(rng.random(frame.shape) < 0.2 / period):
+        hidden[step : step + rng.integers(1, period + 1), series] = step >= 3 * period
+    return frame.mask(hidden)
 
 
 def rules(given: pd.DataFrame, period: int) -> tuple[list[pd.DataFrame], list[pd.DataFrame]]:
@@ -95,14 +106,14 @@ def holt_winters(given: pd.DataFrame, period: int, origins: range) -> np.ndarray
 
 def measure(name: str, frame: pd.DataFrame, given: pd.DataFrame | None) -> dict[str, object]:
     grid, first = grid_of(frame)
-    period, truth = round(grid.season_steps[0]), frame.to_numpy(float)
+    period, truth = round(min(grid.season_steps, default=4)), frame.to_numpy(float)
     scored = (frame.index.month % 3 == 0)[:, None] if given is not None else True
     given = withheld(frame, period) if given is None else given
     table, series = given.to_numpy(float), np.arange(frame.shape[1])
     gaps = np.isnan(table) & ~np.isnan(truth) & scored
     later = ~np.isnan(table) & (np.arange(len(table)) >= 3 * period)[:, None]
     tracker, far = Tracker(grid, series, Rules(history=len(table))), []
-    origins = range(3 * period, len(table) - AHEAD, 5)
+    origins = range(3 * period, len(table) - AHEAD, 5 if len(table) > 100 else 1)
     for step in range(len(table)):
         advance(tracker, first + step, table[step : step + 1])
         if step in origins:
