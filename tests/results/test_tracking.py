@@ -40,7 +40,7 @@ def result(table, tmp_path_factory):
 
 def test_readings_have_a_row_for_each_series_and_step(result):
     assert "steps of 1h, with seasons of 1d and 7d" in result.summary["steps"].values()
-    written = pd.read_csv(result.path / "readings.csv")
+    written = pd.read_csv(result.path / "readings.csv", float_precision="round_trip")
     assert ",".join(written) == (
         "time,agent,metric,value,expected,expected_low,expected_high,forecast,filled,flags"
     )

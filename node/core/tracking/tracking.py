@@ -1,10 +1,9 @@
 """All the metrics that a node tracks. It runs beside the rounds, and shares only their links."""
 
-import json
 import logging
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -13,15 +12,16 @@ from colme.estimate.tracking.grid import Grid
 from colme.estimate.tracking.rows import Rules
 from colme.estimate.tracking.sums import width_of
 from colme.estimate.tracking.tracks import MOST_AHEAD, Track, by_urgency, packed, steps_ahead
+from colme.node.core.checkpoint import pack_record, unpack_record
+from colme.node.core.peer import Connection
 from colme.node.core.peers import Peers
 from colme.node.core.series.provisional import unnumbered
 from colme.node.core.tracking.follower import COLUMNS, Follower
-from colme.node.core.tracking.pace import PAUSE_SECONDS, Pace
-from colme.node.core.tracking.stepper import Discretion, Stepper
+from colme.node.core.tracking.pace import PAUSE_SECONDS, Clock, Pace
+from colme.node.core.tracking.stepper import COUNTS, Discretion, Stepper
 from colme.node.core.tracking.waves import Links, Waves
 from colme.protocol.arrays import Array, Floats, Ints, ids_from
 from colme.protocol.control import Assignment
-from colme.protocol.errors import InputError
 from colme.protocol.identity import TOKEN_KEY
 from colme.protocol.ranges import for_metrics, parse_ranges
 from colme.protocol.readings import Readings
@@ -31,10 +31,14 @@ from colme.settings.experiment import Settings
 
 log = logging.getLogger(__name__)
 
-STATE_VERSION = 1
+PARTS = "tracking/"
+"""How the names of its stored parts begin."""
+MAX_SERIES = 20_000
+"""Of one metric on one node. More are tracked only with --step."""
 STEPS_AT_ONCE = 20
 """Between two looks at the sockets."""
-LOOKING_SECONDS = 0.25
+EARLY_SECONDS = 1e-3
+"""Times lose digits on their way to the node's own clock and back."""
 CALLING_SECONDS = 0.5
 """How long a node leaves it to the last caller to call again."""
 
@@ -62,9 +66,12 @@ class Tracking:
         self._paces: dict[str, Pace] = {}
         self._last_steps: dict[str, int] = {}
         self._rows: dict[str, Ints] = {}
-        self._size, self._seated_at, self._pause = 0, math.inf, PAUSE_SECONDS
-        self._wake_at, self._stirred_at = math.inf, math.inf
-        """The latter is when anything last happened, or infinite until the clock is read."""
+        self._codes = self._places = np.zeros(0, np.int64)
+        """By row: its metric's place in `followers` or -1, and its own place in that one."""
+        self._seated_at, self._pause = math.inf, PAUSE_SECONDS
+        self._clock, self._links = Clock(), dict[int, Connection]()
+        self._is_stirred = self._is_unsettled = False
+        self._saved = b""
         self.changes = 0
         """Grows with each step."""
         self._alerts: tuple[int, list[Alert]] = 0, []
@@ -78,7 +85,7 @@ class Tracking:
         follower = Follower(metric, Rules(self._estimates.level, history, *ends), kind)
         self.followers[metric] = follower
         self._steppers[metric] = Stepper(follower, self._discretion)
-        self._paces[metric] = Pace(follower, self._patience)
+        self._paces[metric] = Pace(follower, self._clock, self._patience)
         return follower
 
     def seat(self, assignment: Assignment, afresh: frozenset[Series] = frozenset()) -> None:
@@ -87,13 +94,14 @@ class Tracking:
             return
         ids = ids_from(assignment.agents)
         # A first step waits for the links to other nodes, which new series have yet to get.
-        self._seated_at = self._stirred_at = math.inf
+        self._seated_at, self._is_stirred = math.inf, True
         self._pause = PAUSE_SECONDS
         if assignment.gateway and unnumbered(assignment):
             self._pause += self._patience + 2 * self._settings.schedule.interval
         names = assignment.names if self._is_live else [*map(str, ids.tolist())]
         only = assignment.plans[0].metric if assignment.plans else ""
-        metrics, self._size = np.array(assignment.metrics or [only] * len(ids), object), len(ids)
+        metrics = np.array(assignment.metrics or [only] * len(ids), object)
+        self._codes, self._places = np.full((2, len(ids)), -1)
         for plan in assignment.plans:
             self._last_steps[plan.metric] = plan.last
             if plan.metric not in self.followers:
@@ -101,13 +109,18 @@ class Tracking:
         for metric in dict.fromkeys(metrics.tolist()) if self._follows_any else ():
             if metric not in self.followers:
                 self._add_metric(metric, self._steps.history)
-        for metric, follower in self.followers.items():
-            rows = self._rows[metric] = np.flatnonzero(metrics == metric)
+        for code, (metric, follower) in enumerate(self.followers.items()):
+            rows = np.flatnonzero(metrics == metric)
+            is_chosen = follower.tracker or self._steps.step_seconds or not self._is_live
+            rows = self._rows[metric] = rows if is_chosen or len(rows) <= MAX_SERIES else rows[:0]
+            self._codes[rows], self._places[rows] = code, np.arange(len(rows))
             agents = [names[row] for row in rows.tolist()]
             anew = frozenset(series.agent for series in afresh if series.metric == metric)
             if anew or agents != follower.agents:
                 self._go_on_alone(self._steppers[metric])
                 follower.seat(agents, anew)
+                if not follower.tracker:
+                    self._paces[metric] = Pace(follower, self._clock, self._patience)
                 self.changes += 1
 
     def replay(self, assignment: Assignment, table: Readings) -> None:
@@ -124,16 +137,16 @@ class Tracking:
         is_plain = ~np.isnan(readings.times)
         if readings.weights is not None:
             is_plain &= np.isnan(readings.weights).all(axis=1)
-        for metric, rows in self._rows.items():
-            places = np.full(self._size, -1)
-            places[rows] = np.arange(len(rows))
-            places = places[readings.rows]
-            if (own := (places >= 0) & is_plain).any():
-                self.followers[metric].add(
-                    places[own], readings.times[own], readings.values[own, 0]
-                )
-                self._paces[metric].arrived(places[own])
-                self._stirred_at = math.inf
+        codes, followers = (
+            np.where(is_plain, self._codes[readings.rows], -1),
+            [*self.followers.values()],
+        )
+        for code in np.unique(codes[codes >= 0]).tolist():
+            follower, own = followers[code], codes == code
+            places = self._places[readings.rows[own]]
+            follower.add(places, readings.times[own], readings.values[own, 0])
+            self._paces[follower.metric].arrived(places)
+            self._is_stirred = True
 
     @property
     def is_busy(self) -> bool:
@@ -152,75 +165,79 @@ class Tracking:
         """By the wall clock."""
         if not (self.followers or self._peers.sums):
             return math.inf
-        has_mail = self._peers.sums and self._peers.settled_links() is not None
-        return -math.inf if has_mail or self._stirred_at == math.inf else self._wake_at
+        if (links := self._peers.settled_links()) is None:
+            return math.inf
+        is_relinked = self._is_unsettled or (self._waves.open and links != self._links)
+        return (
+            -math.inf
+            if self._is_stirred or self._peers.sums or is_relinked
+            else self._clock.wake_at
+        )
 
     def advance(self, now: float) -> bool:
         """Returns whether a step has ended."""
-        before, waves = self.changes, self._waves
+        before, waves, clock = self.changes, self._waves, self._clock
         if not (self.followers or self._follows_any):
             self._peers.sums.clear()
             return False
-        self._seated_at, self._wake_at = min(self._seated_at, now), now + LOOKING_SECONDS
-        self._stirred_at = now if self._peers.sums else min(self._stirred_at, now)
+        self._seated_at = min(self._seated_at, now)
         # Until each neighbour is connected or given up, a sum would leave part of the fleet out.
         if (links := self._peers.settled_links()) is None:
+            self._is_unsettled = True
             return False
+        if now + EARLY_SECONDS < self.wake_at:
+            return False
+        self._links, self._is_stirred, self._is_unsettled = links, False, False
+        clock.now, clock.wake_at = now + EARLY_SECONDS, math.inf
         while self._peers.sums:
             link, message = self._peers.sums.popleft()
             # A peer may have left with its last total, but no call can be answered then.
             if links.get(link.host) is link or isinstance(message, Sum):
                 waves.hear(link.host, message, links, now)
         for _ in range(STEPS_AT_ONCE):
-            waves.advance(links, now, lambda question: self._term(question, now))
-            moved = [self._move(stepper, links, now) for stepper in self._steppers.values()]
-            self._note_totals()
-            if not any(moved):
-                self._wake_at = self._next_look(now)
+            waves.advance(links, now, self._term)
+            moved = [self._move(stepper, links) for stepper in self._steppers.values()]
+            if not (self._note_totals() or any(moved)):
                 break
-            self._wake_at = self._stirred_at = now
+        else:
+            self._is_stirred = True
         for question, wave in list(waves.open.items()) if self._is_live else ():
-            if now > wave.began_at + 2 * min(question[1], 86_400) + 10 * self._patience:
+            if clock.has_passed(wave.began_at + 2 * min(question[1], 86_400) + 10 * self._patience):
                 del waves.open[question]
         return self.changes != before
 
-    def _next_look(self, now: float) -> float:
-        """Every wait ends within a few timeouts of some event, or of a step's being overdue."""
-        longest = self._pause + 4 * self._patience
-        tracked = [follower for follower in self.followers.values() if follower.tracker]
-        if self.is_busy or (self._is_live and tracked and now < self._stirred_at + longest):
-            return now + LOOKING_SECONDS
-        dues = [self._paces[f.metric].overdue_at(f.next) for f in tracked]
-        return max(min(dues, default=math.inf), now + LOOKING_SECONDS)
-
-    def _move(self, stepper: Stepper, links: Links, now: float) -> bool:
+    def _move(self, stepper: Stepper, links: Links) -> bool:
         waves, question, metric = self._waves, stepper.question, stepper.follower.metric
+        now, passed = self._clock.now, self._clock.has_passed
         if question is None:
-            if is_due := self._is_due(stepper.follower, now):
+            had_tracker = stepper.follower.tracker is not None
+            if is_due := self._is_due(stepper.follower):
                 stepper.close(now, has_company=bool(links))
                 self.changes += stepper.question is None
-            return is_due
+            return is_due or had_tracker != (stepper.follower.tracker is not None)
         if question in waves.totals:
             self._answer(stepper, waves.totals[question], len(links))
         elif not links or now < stepper.alone_until:
             self._answer(stepper, None, len(links))
         elif question not in waves.open:
             leader = waves.leader if waves.leader is not None else min(self._node, *links)
-            if leader != self._node and now < stepper.asked_at + CALLING_SECONDS:
+            if leader != self._node and not passed(stepper.asked_at + CALLING_SECONDS):
                 return False
             waves.call(question, links, now)
-        elif self._is_live and self._is_out_of_patience(stepper, now):
+        elif self._is_live and passed(self._gives_up_at(stepper)):
             log.warning("the fleet's sums are late; tracking %s alone", metric or "the readings")
-            stepper.alone_until = now + self._patience
+            stepper.alone_until = now + 3 * self._patience
         else:
             return False
         return True
 
-    def _is_out_of_patience(self, stepper: Stepper, now: float) -> bool:
+    def _gives_up_at(self, stepper: Stepper) -> float:
+        """A peer's sensors may read later in the step than this node's."""
         follower = stepper.follower
-        overdue_at = self._paces[follower.metric].overdue_at(follower.next)
-        since = max(stepper.asked_at, overdue_at if overdue_at < math.inf else -math.inf)
-        return now > since + 3 * self._patience
+        overdue_at = self._paces[follower.metric].overdue_at(follower.next + 1)
+        return (
+            max(stepper.asked_at, overdue_at if overdue_at < math.inf else 0) + 3 * self._patience
+        )
 
     def _answer(self, stepper: Stepper, total: Floats | None, neighbours: int) -> None:
         stepper.answered(total, neighbours)
@@ -230,7 +247,7 @@ class Tracking:
         while stepper.question:
             self._answer(stepper, None, 0)
 
-    def _is_due(self, follower: Follower, now: float) -> bool:
+    def _is_due(self, follower: Follower) -> bool:
         metric = follower.metric
         if not self._is_live:
             return follower.next <= self._last_steps[metric]
@@ -242,10 +259,10 @@ class Tracking:
                 return False
             follower.start(grid := Grid.of(step, self._steps.season_seconds))
             log.info("tracking %s in %s", metric or "the readings", grid.in_words())
-        pace = self._paces[metric]
-        pace.skip(self._steps.history)
-        closes = bool(follower.agents) and pace.closes(now)
-        return closes and (follower.has_begun or now >= self._seated_at + self._pause)
+        closes = self._paces[metric].closes()
+        return closes and (
+            follower.has_begun or self._clock.has_passed(self._seated_at + self._pause)
+        )
 
     def _coming_to(self, question: Question) -> Follower | None:
         """The one that has this step ahead of it."""
@@ -255,35 +272,39 @@ class Tracking:
             return follower if 0 <= step - follower.next < follower.tracker.rules.history else None
         return None
 
-    def _term(self, question: Question, now: float) -> Floats | None:
+    def _term(self, question: Question) -> Floats | None:
         metric, seconds, step, counts = question
         stepper = self._steppers.get(metric)
         if stepper and question in stepper.terms:
             return stepper.terms[question]
         if stepper and (follower := self._coming_to(question)):
-            waited = now - self._waves.open[question].began_at
+            asked_at = self._waves.open[question].began_at
             if stepper.question and step == follower.next:
                 is_awaited = not counts
             else:
-                is_awaited = not self._is_live or self._paces[metric].is_awaited(step, waited, now)
+                is_awaited = not self._is_live or self._paces[metric].is_awaited(step, asked_at)
             if is_awaited and (follower.agents or not self._is_live):
                 return None
         seasons = Grid.of(seconds, self._steps.season_seconds).seasons
-        return np.zeros(2 if counts else width_of(len(seasons)))
+        return np.zeros(COUNTS if counts else width_of(len(seasons)))
 
-    def _note_totals(self) -> None:
-        for question, total in self._waves.totals.items():
-            if (follower := self._coming_to(question)) and total[:1].sum() >= len(follower.agents):
-                self._paces[follower.metric].peers_reached = question[2]
-        self._waves.totals.clear()
+    def _note_totals(self) -> bool:
+        totals, self._waves.totals = self._waves.totals, {}
+        for question, total in totals.items():
+            # One series may have a wrong clock.
+            if (f := self._coming_to(question)) and total[:1].sum() >= max(len(f.agents), 2):
+                self._paces[f.metric].peers_reached = question[2]
+        return bool(totals)
 
     def with_columns(self, others: Mapping[str, Floats]) -> dict[str, Floats]:
         columns: dict[str, Floats] = {}
         for metric, follower in self.followers.items():
             for name, values in follower.columns().items() if follower.tracker else ():
-                columns.setdefault(name, np.full(self._size, np.nan))[self._rows[metric]] = values
+                columns.setdefault(name, np.full(len(self._codes), np.nan))[self._rows[metric]] = (
+                    values
+                )
         if columns and "stuck" in others:
-            columns["stuck"] = np.fmax(columns["stuck"], others["stuck"].reshape(self._size))
+            columns["stuck"] = np.fmax(columns["stuck"], others["stuck"].reshape(len(self._codes)))
         return {**others, **columns}
 
     @property
@@ -332,34 +353,56 @@ class Tracking:
             self._alerts = self.changes, by_urgency(found)
         return self._alerts[1]
 
+    def _about(self) -> bytes:
+        metrics = {
+            metric: {
+                "agents": follower.agents,
+                "kind": self._kind_of(metric),
+                "grid": follower.tracker and follower.grid,
+                "history": follower.rules.history,
+                "keeps_up": self._paces[metric].keeps_up,
+                "pages": follower.pages.count,
+                "arrays": follower.save(),
+            }
+            for metric, follower in self.followers.items()
+            if follower.agents and not follower.is_irregular
+        }
+        return pack_record({"secret": self._discretion.secret, "metrics": metrics})
+
+    def take_parts(self, held: Collection[str] = ()) -> dict[str, bytes | None]:
+        """What has changed, to store along with the samples. None drops a part that is `held`."""
+        parts, wanted = dict[str, bytes | None](), {PARTS}
+        for metric, follower in self.followers.items():
+            if follower.tracker:
+                new = follower.pages.take(follower.tracker)
+                parts |= {f"{PARTS}{number}/{metric}": page for number, page in new.items()}
+                wanted |= {f"{PARTS}{number}/{metric}" for number in range(follower.pages.count)}
+        if (self.followers or held) and (about := self._about()) != self._saved:
+            parts[PARTS] = self._saved = about
+        return dict.fromkeys(name for name in held if name not in wanted) | parts
+
     def save(self) -> dict[str, Array]:
-        about, arrays = [], dict[str, Array]()
-        for place, (metric, follower) in enumerate(self.followers.items()):
-            keeps_up = self._paces[metric].keeps_up
-            tracker = follower.tracker
-            shape = tracker and (tracker.grid, tracker.rules.history)
-            about.append((metric, follower.agents, shape, keeps_up, self._kind_of(metric)))
-            arrays |= {f"{place}.{name}": array for name, array in follower.save().items()}
-        text = json.dumps([STATE_VERSION, self._discretion.secret.hex(), about])
-        return arrays | {"about": np.array(text.encode())} if about else {}
+        """All parts, as a checkpoint's arrays. Those that are stored are then out of date."""
+        for follower in self.followers.values():
+            follower.pages.start_over()
+        self._saved = b""
+        return {
+            name: np.frombuffer(data, np.uint8) for name, data in self.take_parts().items() if data
+        }
 
     def restore(self, saved: Mapping[str, Array]) -> None:
         """Call `seat` next. A metric whose steps the settings have changed starts afresh."""
-        version, secret, about = json.loads(saved["about"].item())
-        if version > STATE_VERSION:
-            raise InputError("--state has tracked readings from a newer colme; upgrade this node")
-        self._discretion = self._discretion._replace(secret=bytes.fromhex(secret))
-        for place, (metric, agents, shape, keeps_up, kind) in enumerate(
-            about * self._settings.can_track
-        ):
-            grid, history = (Grid.read(shape[0]), shape[1]) if shape else (None, 0)
-            if kind != self._kind_of(metric):
+        stored = unpack_record(saved[PARTS].tobytes())
+        self._discretion = self._discretion._replace(secret=stored["secret"])
+        for metric, about in stored["metrics"].items() if self._settings.can_track else ():
+            grid = about["grid"] and Grid.read(about["grid"])
+            if about["kind"] != self._kind_of(metric):
                 continue
             if self._is_live and grid:
                 wanted = self._steps.step_seconds or grid.step
                 if grid != Grid.of(wanted, self._steps.season_seconds):
                     continue
-            prefix = f"{place}."
-            own = {k.removeprefix(prefix): v for k, v in saved.items() if k.startswith(prefix)}
-            self._add_metric(metric, history or self._steps.history).restore(agents, grid, own)
-            self._paces[metric].keeps_up = keeps_up
+            own = (saved[f"{PARTS}{n}/{metric}"].tobytes() for n in range(about["pages"]))
+            follower = self._add_metric(metric, about["history"] if grid else self._steps.history)
+            follower.restore(about["agents"], grid, about["arrays"], own)
+            self._paces[metric].keeps_up = about["keeps_up"]
