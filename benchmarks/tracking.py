@@ -55,7 +55,10 @@ def packaged_fleets() -> Iterator[tuple[str, pd.DataFrame]]:
     jobs = jobs.assign(month=jobs.groupby("Series_ID").cumcount())
     jobs = jobs.pivot(index="month", columns="Series_ID", values="Employed").iloc[-300:, ::3]
     yield "US employment", dated(jobs.dropna(axis=1), "MS")
-    yield "Texas, listings", dated(houses.pivot(index="date", columns="city", values="listings"), "MS")
+    yield (
+        "Texas, listings",
+        dated(houses.pivot(index="date", columns="city", values="listings"), "MS"),
+    )
     yield "Australia, visitors", dated(data("fpp2", "visnights").iloc[:, 1:], "QS")
     prisoners = data("fpp2", "prisonLF").pivot(index="t", columns=["state", "gender", "legal"])
     yield "Australia, prisoners", dated(prisoners["count"], "QS")
