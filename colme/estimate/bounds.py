@@ -84,6 +84,9 @@ def piled_up(own: Pile, ends: Floats, fleet: Pile, shares: Floats) -> Bounds:
         (_beyond(centre, pile.mean) > -NEAR * np.sqrt(pile.variance)) & (pile.size > 0)
         for pile in (own, fleet)
     )
+    # Samples that lie at the two limits have the most variance that their mean leaves room for.
+    room = fleet.mean * (_ceiling(centre) - fleet.mean)
+    theirs |= np.abs(fleet.variance - room) < (NEAR - 1) * room
     outside = np.where(own.size > 0, _beyond(centre, ends), -1)
     holds = theirs | (mine & ((outside == 0) | (own.size >= CONVINCING)))
     holds &= (outside <= 0) & (shares < MAX_BEYOND)

@@ -8,6 +8,8 @@ from pydantic import BaseModel
 from colme.system.wording import MOST_NAMED, percent, rounded
 
 Figure = float | list[float] | None
+# A smaller share of the squared error is not worth a word.
+SLIGHT = 0.05
 
 
 class Fleet(BaseModel, frozen=True, defer_build=True, use_attribute_docstrings=True):
@@ -74,7 +76,9 @@ class Gain(BaseModel, frozen=True, defer_build=True):
             return "pooling has made no difference so far"
         if self.is_helping:
             return f"pooling saves {self.saved:.0%}"
-        return f"pooling is not {'measurably ' if self.high > 0 else ''}helping"
+        if self.high <= 0:
+            return "pooling is not helping"
+        return f"pooling seems to save {self.saved:.0%}" if self.saved >= SLIGHT else None
 
     def in_words(self, *, recovered: bool = False) -> str | None:
         """A run has `recovered` if it is known to be doing better than going alone by now."""
@@ -93,7 +97,15 @@ class Gain(BaseModel, frozen=True, defer_build=True):
             )
         if self.high < 0:
             return f"Pooling is not helping: {self.against_alone()}."
-        return f"Pooling is not measurably helping: {self.against_alone()}."
+        between = f"between {times(self.high)} and {times(self.low)} times that of going alone"
+        if max(self.high, -self.low) < 2 * SLIGHT:
+            return f"Pooling makes little difference here: the squared error was {between}."
+        if self.saved >= SLIGHT:
+            return (
+                f"Pooling seems to have saved {self.saved:.0%} of the squared error, but the data "
+                f"are too few to be sure: it was {between}."
+            )
+        return f"The data cannot tell whether pooling has helped: the squared error was {between}."
 
     def against_alone(self) -> str:
         """A negative saving is hard to read, so this speaks of the error that is left."""

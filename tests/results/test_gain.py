@@ -41,7 +41,19 @@ def test_the_closing_lines_say_whether_pooling_helps(settings, words):
 def test_a_saving_within_the_noise_is_not_called_help():
     gain = gain_of(np.array([3.0, -2, 1, -1]), np.full(4, 5.0))
     assert gain.saved == pytest.approx(0.05) and gain.low < 0 < gain.high
-    assert gain.in_brief() == "pooling is not measurably helping"
+    assert not gain.is_helping
+
+
+@pytest.mark.parametrize(
+    ("figures", "words"),
+    [
+        ((0.44, -0.24, 1), "Pooling seems to have saved 44% of the squared error, but the data "),
+        ((-0.05, -14, 1), "The data cannot tell whether pooling has helped: the squared error "),
+        ((0.01, -0.02, 0.04), "Pooling makes little difference here: the squared error was betw"),
+    ],
+)
+def test_doubt_is_not_told_as_failure(figures, words):
+    assert Gain(**dict(zip(Gain.model_fields, figures, strict=True))).in_words().startswith(words)
 
 
 def test_with_no_scores_nothing_is_said():

@@ -136,7 +136,9 @@ class Outcome(NamedTuple):
             rest = own._replace(samples=others, mean=own.mean - gap / others, variance=variance)
             move = judge(rest).decision.move
             saved += share * move * (2 * surprise * news - move)
-        return np.stack((saved, own.variance * noise.inflation / others)) * (own.samples > 1)
+        # Each sample that is left out counts once, so agents count by their samples.
+        alone = own.variance * noise.inflation / others
+        return np.stack((saved, alone)) * own.samples * (own.samples > 1)
 
     def own_share(self) -> Floats:
         return np.where(self.own.samples > 0, 1 - self.decision.pull, 0)
