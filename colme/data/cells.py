@@ -44,7 +44,7 @@ AMBIGUOUS_NUMBER = (
     rf"^[^\d.,{TYPED}]*([1-9]\d?\d?[.,]\d\d\d|\d\d\d(,\d\d\d)+)(\s+\D.*|[^\d\s.,eE].*)?$"
 )
 """1,234 is a fraction or thousands, and 118,118,117 may be a list. For re and for Arrow."""
-CODED_NUMBER = r"^([+-]?0\d\d+|\+?9999+),\w(,|$)"
+CODED_NUMBER = r"^([+-]?0\d\d+|\+?9999+|\+\d{4}),\w(,|$)"
 """NOAA writes a value and its quality code as +0187,1."""
 OTHER_MARK = {".": ",", ",": "."}
 _UNIT_START = r"[a-zA-ZµμΩ°º%‰℃℉$€£¥/\u0410-\u044f\u3380-\u33df]|\ufffd[a-zA-Z]"
@@ -59,6 +59,7 @@ _NUMBER = {
     for mark, other in OTHER_MARK.items()
 }
 PLAIN_NUMBER = re.compile(r"-?[0-9]{1,40}(\.[0-9]+)?")
+_UNSIGNED = re.compile(r"-?[0-9A-Za-z.,°%]+( [A-Za-z°%]+)*")
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 _NUMBER_LIKE = re.compile(rf"{TYPED}.*|[+−-]?[\d.,]*\d([eE][+-]?\d+)?")
 
@@ -99,6 +100,8 @@ def matches(name: str, names: Sequence[str]) -> list[int]:
 
 def _signed(cell: str) -> str:
     """With a plain minus sign in front, where accountants write (2) or 2-."""
+    if _UNSIGNED.fullmatch(cell):
+        return cell
     text = text_of(cell).replace("−", "-").replace("\uff0d", "-").replace("\uff0e", ".")
     text = re.sub(r"^([$€£¥]) +", r"\1", text)
     text = re.sub(r"^([$€£¥] ?)?\(([$€£¥]? ?\d[^()]*)\)( ?[$€£¥%])?$", r"-\1\2\3", text)

@@ -94,6 +94,8 @@ class Collector:
         self.weights: list[Floats] = []
         self.units: dict[str, tuple[str, str]] = {}
         """By metric: its unit, and where that was first seen."""
+        self.kinds: dict[tuple[str, str], tuple[str, str]] = {}
+        """The same for what a metric's column says that it measures."""
         self.tables: list[tuple[Any, Ints]] = []
         """For a model: each table, and its row for each sample that was kept."""
         self._source, self._settings = source, settings
@@ -132,13 +134,14 @@ class Collector:
             raise InputError(" ".join([f"{self._source} has no samples{cause}.", *self.notes[:3]]))
         agents, values = joined(self._agents), joined(self._values)
         weights = joined(self.weights) if self.weights else None
-        order, seconds = self._order(agents)
+        order, readings = self._order(agents)
+        seconds = readings[0] if len(readings) == 1 else None
         if rows is not None:
             order = order[~np.isnan(rows[order]).any(axis=1)]
-        if seconds is not None and len(self.times) > 1 and not self._settings.keep_repeats:
+        if readings and len(self.times) > 1 and not self._settings.keep_repeats:
             files = np.arange(len(self._agents)).repeat(list(map(len, self._agents)))
             whole = np.column_stack([part for part in (values, weights, rows) if part is not None])
-            if (repeats := overlaps(agents, seconds, files, whole)).any():
+            if (repeats := overlaps(agents, readings[0], files, whole)).any():
                 order = order[~repeats[order]]
                 self.notes.append(
                     f"Dropped {counted(int(repeats.sum()), 'repeat')} of samples in earlier files. "
@@ -180,8 +183,8 @@ class Collector:
             weights=None if weights is None else weights[order],
         )
 
-    def _order(self, agents: Array) -> tuple[Ints, Floats | None]:
-        """Also gives the samples' times, if all have one and it is clear how to read them."""
+    def _order(self, agents: Array) -> tuple[Ints, list[Floats]]:
+        """Also gives each way to read the samples' times, if all have one."""
         # NumPy sorts 16-bit keys by radix, in linear time.
         keys = agents.astype(np.uint16) if len(self.numbering) <= 2**16 else agents
         sorts, readings = bool(self._settings.time_columns), {}
@@ -197,13 +200,13 @@ class Collector:
         else:
             order, rivals = np.argsort(keys, kind="stable"), []
         if len(readings) < 2:
-            return order, next(iter(readings.values()), None)
+            return order, [*readings.values()]
         doubt = f"{self.times[0].first} could be {' or '.join(readings)}"
         remedy = f"Pass {' or '.join(f'--date-order {name}' for name in readings)}."
         if not all(np.array_equal(order, rival) for rival in rivals):
             raise InputError(f"{doubt}, and the rows' order depends on it. {remedy}")
         self.notes.append(f"{doubt}, so the samples have no times. {remedy}")
-        return order, None
+        return order, [*readings.values()]
 
     def _note_odd_names(self, names: list[str]) -> None:
         def key(name: str) -> str:

@@ -18,7 +18,7 @@ from colme.protocol.errors import InputError
 from colme.settings.table import TableSettings
 from colme.system.textfile import open_bytes
 
-SUFFIXES = ".csv .tsv .tab .txt .dat .json .jsonl .ndjson .lp .xlsx .xls .ods .parquet"
+SUFFIXES = ".csv .tsv .tab .txt .dat .data .json .jsonl .ndjson .lp .xlsx .xls .ods .parquet"
 MAX_ARCHIVED_FILES = 100_000
 _WORKBOOK_PARTS = {"[Content_Types].xml", "content.xml"}
 
@@ -101,7 +101,7 @@ def _unzipped(path: PurePath) -> PurePath:
 
 
 def _is_table(name: PurePath) -> bool:
-    is_about = re.match(r"(?i)(readme|licen[cs]e)\.|\.|~\$", name.name)
+    is_about = re.match(r"(?i)(readme|licen[cs]e)\.|metadata[._]|\.|~\$", name.name)
     return _unzipped(name).suffix.lower() in SUFFIXES.split() and not is_about
 
 

@@ -214,7 +214,7 @@ def _json_records(name: str, text: str, rest: TextIO, wanted: str) -> Records:
         line, counted_to = line + text.count("\n", counted_to, at), at
         try:
             document, at = decoder.raw_decode(text, at)
-            rows = documents.records_in(_as_rows(document), wanted)
+            rows = documents.records_in(_as_rows(document, wanted), wanted)
             yield from ((line, record) for record in rows)
         except json.JSONDecodeError as error:
             check_size(name, size=len(text), growth=2 * PARSED_GROWTH)
@@ -232,7 +232,7 @@ def _json_records(name: str, text: str, rest: TextIO, wanted: str) -> Records:
             raise InputError(f"{name}, line {line}: {error}.{remedy}") from None
 
 
-def _as_rows(document: Any) -> Any:
+def _as_rows(document: Any, wanted: str) -> Any:
     """Records, from the other ways in which pandas and its like write a whole table."""
     if isinstance(document, dict) and document.keys() == {"schema", "data"}:
         return document["data"]
@@ -249,9 +249,10 @@ def _as_rows(document: Any) -> Any:
         names = parts[0] if has_header else [*map(str, range(1, max(map(len, parts)) + 1))]
         return {"columns": names, "data": parts[has_header:]}
     if kinds == {dict} and isinstance(document, dict):
-        if index := _index_name(document):
+        if index := _index_name(document) or "index" * all(wanted in row for row in parts):
             return [{index: label} | row for label, row in document.items()]
-        if index := _index_name(labels := dict.fromkeys(chain(*parts))):
+        labels = dict.fromkeys(chain(*parts))
+        if index := _index_name(labels) or "index" * (wanted in document):
             rows: dict[str, Any] = {label: {index: label} for label in labels}
             for name, column in document.items():
                 for label, cell in column.items():

@@ -98,8 +98,13 @@ def layout_of(table: Table, *, in_folder: bool) -> Layout:
 
 
 def _own_times(table: Table, columns: list[int], value: int) -> list[int]:
-    """With no --time-column: a column that is called a time, or a date and a time of day."""
+    """With no --time-column: one so called, a date and a time of day, or the only timestamps."""
     names = time_names([table.header[column] for column in columns], table.header[value])
+    if not names:
+        dated = [at for at in columns if _kind_of_time(table, at) in KINDS[2:]]
+        stamps = [at for at in dated if ":" in table.samples(at)[0]]
+        varies = len(stamps) == 1 and table.body[stamps[0]][0] != table.body[stamps[0]][-1]
+        return stamps if varies else []
     kinds = {_kind_of_time(table, at): at for at in map(table.header.index, reversed(names))}
     if (clock := kinds.pop(KINDS[0], None)) is not None and KINDS[2] in kinds:
         return [kinds[KINDS[2]], clock]
@@ -199,7 +204,8 @@ def _require_header(table: Table) -> None:
 
 
 def _is_text(table: Table, column: int) -> bool:
-    samples = table.samples(column)
+    if not re.search(r"[^\d.,+-]", "".join(samples := table.samples(column))):
+        return False
     words = [text for text in samples if not (is_bare_number(text) or fitting_marks(text))]
     return len(words) * 2 > len(samples)
 

@@ -22,6 +22,7 @@ _CHECKED_LINES = 20
 _JSON_START = re.compile(r"(?s)\s*+(\{|\[\s*+($|[{[]|.*[],]\s*+$))")
 _ON_ITS_OWN = re.compile(r'[^\s"\]}{[,]|[^\s"\]}].*[^,{[]')
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')
+_PRINTED_NAN = re.compile(rf"({_STRING.pattern})|-?nan")
 
 
 class Joiner:
@@ -62,9 +63,14 @@ class Joiner:
         return held[:1] + [line for line in held[1:] if _ON_ITS_OWN.fullmatch(line[1])]
 
 
+def _loads(text: str) -> Any:
+    """A device's printf writes nan for a sensor that has failed."""
+    return json.loads(_PRINTED_NAN.sub(lambda m: m[1] or "NaN", text) if "nan" in text else text)
+
+
 def _json_state(text: str) -> str:
     try:
-        json.loads(text)
+        _loads(text)
     except (ValueError, RecursionError) as error:
         return "open" if getattr(error, "pos", 0) >= len(text.rstrip()) > 0 else "torn"
     return "whole"
@@ -108,7 +114,7 @@ class LineParser:
             raise ValueError(f"{quoted(text)} is a piece of a JSON object")
         if _JSON_START.match(text):
             try:
-                return self.records_of(json.loads(text))
+                return self.records_of(_loads(text))
             except (json.JSONDecodeError, RecursionError):
                 raise ValueError(f"{quoted(text)} is not valid JSON") from None
         if len(text) > MAX_ROW_CHARS:

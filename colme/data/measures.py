@@ -17,30 +17,34 @@ WEIGHTS = {
 
 # These match the `words_of` a name.
 _QUANTITY = re.compile(
-    r"field|measurement|n|(.* )?(metric|parameter|param|variable|quantity|measurand|pollutant"
-    r"|analyte|characteristic|determinand|indicator|substance|messgröße"
+    r"field|measure(ment)?|n|element|(test|series) name"
+    r"|(.* )?(metric|parameter|param|variable|quantity|measurand|pollutant"
+    r"|analyte|characteristic|determinand|indicator|substance|messgröße|compound|constituent"
     r"|(value|measurement|measure|reading|observation) (type|name))( name| code| label)?"
 )
 _UNIT = re.compile(
-    r"u|(.* )?(units?|uom|einheit|unité|unidad|unità|eenheid)( of measure(ment)?| name| code)?"
+    r"u|(.* )?(units?|uom|\w*einheit|unité|unidad|unità|eenheid)( of measure(ment)?| name| code)?"
     r"|(temp|measure|result|value)units?"
 )
-_SYMBOL = re.compile(
-    r"[°º]?[CFK]|deg ?[CF]|(?i:celsius|fahrenheit|kelvin)|%|pp[mb]|[mkMG]?(Wh?|Hz)|[mk]?[VAJ]"
-    r"|[hkM]?Pa|m?bar|psi|(mm|in)Hg|mph|kn|ft|in|mi|lbs?|oz|gal|m?s|min|h|[kMG]i?B"
-    r"|([nuµμmck]?(g|m|mol|S)|m?[lL]|m[3³])(/(m[3³]|[dm]?[lL]|kg|cm|s|min|h))?"
+_BASE = (
+    r"[nuµμmcdk]?([gmsVASlLN]|mol|Ah|Sv)[23²³]?|[mhkMG]?([WJΩ]|Wh|VA|Hz|Pa|bar|cal|Bq)|[kMG]i?B(ps)?"
+    r"|[°º]?[CFK]|%(RH)?|pp[mbt]|psi|atm|(mm|in)Hg|mph|kph|kn|kt|ft|in|mi|lbs?|oz|gal|min|h|rpm"
+    r"|dB[Am]?|lx|Cel|BTU|USD|EUR|GBP|JPY|CHF|CNY|INR|CAD|AUD|(?i:deg(rees?)? ?[CF]|percent|lux"
+    r"|(degrees? )?(celsius|fahrenheit|kelvin)|k?wh?|knots|feet|inches|miles|pounds|gallons"
+    r"|(micro|milli|centi|kilo|mega)?(watt|volt|amp|ampere|gram|met(er|re)|lit(er|re)|pascal)s?)"
 )
+_SYMBOL = re.compile(rf"({_BASE})(/({_BASE}))?")
 _MEASURED = re.compile(
     r"(?i)(\w+[ _-])?(temp(erature)?|hum(idity)?|pressure|voltage|current|power|energy|moisture"
     r"|illuminance|battery|speed|co2|no2|o3|so2|pm ?(1|10|2[._]?5))"
 )
-_VALUE = re.compile(r"v|(.* )?(value|val|state|result|measure(ment)?|reading|concentration)")
+_VALUE = re.compile(r"v|(.* )?(value|val|state|result|measure(ment)?|reading|conc(entration)?)")
 _NAME = re.compile(
-    r"(.* )?(id|[ug]uid|eui|name|serial|mac|address|model|version|channel|tags)"
-    r"|sensor|device|station|node|host|site|room"
+    r"(.* )?(id|[ug]uid|eui|name|serial|mac|address|model|version|channel|tags|firmware|label)"
+    r"|(sensor|device|station|node|host|site|room|serial)( no| nr| number)?|location|fw|sn"
 )
 _OWN_TIME = re.compile(r"(time|date|datetime|timestamp|ts|datum|zeit)(utc|local)?|lastchanged")
-_TIME = re.compile(r"(.* )?(time|date|timestamp|ts|epoch|at|seen|created|updated)( .*)?")
+_TIME = re.compile(r"(.* )?(time\w*|date\w*|ts|dt|epoch|at|seen|created|updated?|utc)( .*)?")
 
 
 @lru_cache(4096)
@@ -66,22 +70,27 @@ def names_unit(name: str) -> bool:
 
 
 @lru_cache(4096)
-def describes(name: str, text: str, value: str) -> bool:
-    """Whether a cell of the column `name` gives the quantity or unit of the column `value`."""
-    if len(text) > MAX_NAME_CHARS:
-        return False
+def describes(name: str, text: str, value: str, is_alone: bool = False) -> str:
+    """What a cell of the column `name` gives of the column `value`: "unit", "quantity" or "".
+
+    `is_alone` says that there is no other column that it could be about.
+    """
     is_coded = is_label(name) or words_of(name).endswith(" code")
-    if text.lower() in MISSING or (fitting_marks(text) and not is_coded):
-        return False
-    is_general = is_value(value)
+    if len(text) > MAX_NAME_CHARS or text.lower() in MISSING:
+        return ""
+    if fitting_marks(text) and not is_coded:
+        return ""
     if names_unit(name):
         # temp_unit is about the temperature alone, and business_unit about nothing.
         about = re.findall(r"\w+(?= ?(?:unit|uom))", words_of(name))[-1:]
-        if not about or _VALUE.fullmatch(about[0]) or about[0][:4] in words_of(value):
-            return True
-        return is_general and is_unit(text)
-    is_telling = _MEASURED.fullmatch(text) or ((text[1:] or text in "W%") and is_unit(text))
-    return names_quantity(name) or (is_general and bool(is_telling))
+        is_own = not about or _VALUE.fullmatch(about[0]) or about[0][:4] in words_of(value)
+        return "unit" if is_own or (is_value(value) and is_unit(text)) else ""
+    if names_quantity(name):
+        return "quantity"
+    # Other single letters may as well be grades or flags.
+    if is_unit(text) and (text[1:] or text in ("CFK" if "temp" in value.lower() else "W%")):
+        return "unit" if is_value(value) or (is_alone and not _NAME.fullmatch(name)) else ""
+    return "quantity" if is_value(value) and _MEASURED.fullmatch(text) else ""
 
 
 def value_names(names: Sequence[str], numeric: Sequence[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import cache, lru_cache
@@ -16,6 +17,8 @@ DATE_ORDERS = ("day-first", "month-first", "year-first")
 KINDS = ("a time of day", "a time of day", "a date", "a date with a time zone")
 EPOCH_SECONDS = (1e8, 7e9)
 """From 1973 to 2191. Smaller numbers count from some other start."""
+SHEET_DAYS = (25_569, 73_051)
+"""From 1970 to 2100, as a spreadsheet counts."""
 
 # These patterns serve both re and Arrow.
 COMPACT = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-2]\d|3[01])(?:[T_ ]?(\d\d)(\d\d)(\d\d)?(Z)?)?$"
@@ -30,7 +33,8 @@ PARTS = r"(?s)^(?P<date>.*?)(?: at)?[\sTt,_]*(?P<clock>\d\d?:\d\d.*)?$"
 
 _CLOCK = re.compile(
     r"(?i)(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\b\.?)? ?(?:(?:utc|gmt)(?= ?[+-]))?"
-    r"(?: ?([+-])(\d\d?):?(\d\d)?)?(?: ?[\[(]?([a-z][\w/ +-]*)[\])]?)?(?: m=\S+)?"
+    r"(?: ?([+-])(\d\d?):?(\d\d)?)?"
+    r"(?: ?[\[(]?([a-z][\w/ +-]*)[\])]?| [+-]\d+)?(?: m=\S+)?"
 )
 _NUMBER = re.compile(r"-?\d+([.,]\d*)?([eE]\+?\d+)?")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ](?!24)\d\d:\d\d:[0-5][\d.]+(Z|[+-][\d:]+)?")
@@ -122,10 +126,15 @@ def offset_at(zone: tzinfo | None, local: float) -> float:
     return math.nan
 
 
-def ticks_a_second(number: float) -> float:
-    """A count since 1970 shows by its size whether it is of milli-, micro- or nanoseconds."""
+def seconds_of(counts: Any, least: float, most: float, name: str = "") -> Any:
+    """Counts show by their size whether they are of milli-, micro- or nanoseconds since 1970.
+
+    In a column whose `name` says that it is a date, they may be a spreadsheet's days.
+    """
+    if SHEET_DAYS[0] <= least <= most < SHEET_DAYS[1] and re.search("(?i)(?<!up)dat[eu]", name):
+        return ((counts - SHEET_DAYS[0]) * 86_400 + 0.5) // 1
     low, high = EPOCH_SECONDS
-    return next((ticks for ticks in (1e3, 1e6, 1e9) if low <= number / ticks < high), 1.0)
+    return counts / next((ticks for ticks in (1e3, 1e6, 1e9) if low <= most / ticks < high), 1.0)
 
 
 def _parts(text: str) -> tuple[str, str]:
@@ -150,28 +159,35 @@ def kind_of_time(text: str) -> str | None:
 
 def moment_of(given: object, order: str = "auto") -> Moment | None:
     """None for a time with no date, or whose date needs an `order`. ValueError for no time."""
-    return _moment(given.isoformat() if isinstance(given, datetime) else str(given).strip(), order)
+    text = given.isoformat() if isinstance(given, datetime) else str(given).strip()
+    return next(iter(fits.values())) if len(fits := moments_of(text, order)) == 1 else None
 
 
 @lru_cache(256)
-def _moment(text: str, order: str) -> Moment | None:
+def moments_of(text: str, order: str, name: str = "") -> Mapping[str, Moment]:
+    """The different ones that it may name, by the order of its date, or "" if that is plain."""
     if _NUMBER.fullmatch(text) and not re.match(COMPACT, text):
         number = float(text.replace(",", "."))
-        if abs(seconds := number / ticks_a_second(number)) < MAX_SECONDS:
-            return Moment(seconds, has_seconds=True)
+        if abs(seconds := seconds_of(number, number, number, name)) < MAX_SECONDS:
+            is_day = seconds > number and number.is_integer()
+            return {"": Moment(seconds, has_seconds=not is_day)}
     elif _ISO.fullmatch(text):
         with suppress(ValueError):  # The most common form, many times as fast.
-            ahead = (moment := datetime.fromisoformat(text)).utcoffset()
+            ahead = (at := datetime.fromisoformat(text)).utcoffset()
             offset = math.nan if ahead is None else ahead.total_seconds()
-            return Moment(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), offset, True)
+            return {"": Moment(at.replace(tzinfo=at.tzinfo or UTC).timestamp(), offset, True)}
     elif re.search(r"\d\D*+\d", text):
         date, clock = _parts(text)
         seconds, zone = clock_of(clock)
-        days = [day_of(date, each) for each in DATE_ORDERS if order in ("auto", each)]
-        for local in filter(math.isfinite, (day + seconds for day in days)):
-            if not date or (order == "auto" and re.fullmatch(r"(\D*\d\d?\W+\d\d?\W+\d+\W*)", date)):
-                return None
-            offset = offset_at(zone, local)
-            has_seconds = bool(re.match(r"\d+:\d\d:\d", clock))
-            return Moment(local - offset if zone else local, offset, has_seconds)
+        is_plain = not re.fullmatch(r"\D*\d\d?\W+\d\d?\W+\d+\W*|\d{6}", date)
+        orders = DATE_ORDERS[: 1 if is_plain else 3] if order == "auto" else [order]
+        fits = {}
+        for each in orders:
+            if math.isfinite(local := day_of(date, each) + seconds):
+                offset, has_seconds = offset_at(zone, local), bool(re.match(r"\d+:\d\d:\d", clock))
+                fits[each] = Moment(local - offset if zone else local, offset, has_seconds)
+        if is_plain or len(fits) > 1 == len({moment.seconds for moment in fits.values()}):
+            fits = dict(zip([""], fits.values(), strict=False))
+        if fits:
+            return fits if date else {}
     raise ValueError(f"{quoted(text)} is not a time; write it as 2024-01-31T09:30:00Z")

@@ -129,7 +129,10 @@ def _decimal_mark(table: Table, cells: Any, place: Callable[[str], str]) -> tupl
     if table.delimiter != ";" and not any_has(cells, ","):
         return ".", ""
     head = cells[: 100 * HEAD_ROWS]
-    for text in head.filter(pc.match_substring_regex(head, CODED_NUMBER))[:1].to_pylist():
+    # A pressure such as 10132,1 shows its code only by the company that it keeps.
+    has_codes = table.delimiter == "," and any(re.match(CODED_NUMBER, t) for t in table.row(0))
+    coded = pc.match_substring_regex(head, r"^[+-]?\d+,\w(,|$)" if has_codes else CODED_NUMBER)
+    for text in head.filter(coded)[:1].to_pylist():
         raise InputError(
             f"{place(text)}: {quoted(text)} looks like a value and a quality code. Give each a "
             "column of its own, or pass --decimal comma if it is one number."

@@ -29,7 +29,8 @@ def check_quantities(
     value = "value" if layout.wide else table.header[layout.values[0]]
     telling = [c for c in range(len(table.header)) if c not in used and _may_tell(table, c, value)]
     telling.sort(key=lambda at: "code" in table.header[at].lower())  # Names say more than codes.
-    headed = [measures.unit_in(table.header[column]) for column in layout.values]
+    names = [table.header[column] for column in layout.values]
+    headed = [measures.unit_in(name) or table.units_below.get(name, "") for name in names]
     if not (telling or any(headed) or numbers.codes is not None):
         return
     metrics, owners = [""], np.zeros(len(table.lines), np.int32)
@@ -40,7 +41,15 @@ def check_quantities(
     for number, metric in enumerate(map(cells.name_of, metrics)):
         own = (owners == number)[:, None] & is_sample
         rows = np.asarray(own.any(axis=1))
-        named = [_check_column(table, column, value, rows, series) for column in telling]
+        found = {table.header[at]: _check_column(table, at, value, rows, series) for at in telling}
+        named = [kind for role, kind in found.values() if role == "unit"]
+        for name, (role, kind) in found.items():
+            first, place = collector.kinds.setdefault((metric, name), (kind, table.name))
+            if role == "quantity" and first and kind != first and table.settings.layout == "auto":
+                raise InputError(
+                    f"{table.name} has {quoted(kind)} in the column {quoted(name)}, and {place} "
+                    f"{quoted(first)}. Pool each by itself with --metric-column {quoted(name)}."
+                )
         units = list(dict.fromkeys(filter(None, named))) or list(filter(None, headed))
         if numbers.codes is not None:
             codes, columns = np.where(own, numbers.codes, -1), np.array(layout.values)
@@ -52,6 +61,7 @@ def check_quantities(
         for unit in filter(None, units if layout.wide else [", ".join(units)]):
             first, place = collector.units.setdefault(metric, (unit, table.name))
             if first != unit and (measures.are_units([first, unit]) or not any(named)):
+                place = "others" if place == table.name else place
                 raise InputError(
                     f"{table.name} has samples in {quoted(unit)}, and {place} in {quoted(first)}. "
                     "Units are never converted; export in one, or choose with --value-column."
@@ -61,21 +71,33 @@ def check_quantities(
 def _may_tell(table: Table, column: int, value: str) -> bool:
     name, first = table.header[column], next(iter(table.samples(column)), "")
     is_named = _KIND.fullmatch(name) or _SERIES.fullmatch(name)
-    return bool(is_named) or first in ("C", "F") or measures.describes(name, first, value)
+    return bool(is_named or measures.is_unit(first) or measures.describes(name, first, value))
 
 
-def _check_column(table: Table, column: int, value: str, rows: Bools, series: Array) -> str:
-    """Gives the unit of these rows, if the column holds it."""
+def _is_about_another(table: Table, name: str, value: str) -> bool:
+    """As wind_scale is about the wind."""
+    own = measures.words_of(name).partition(" ")[0]
+    others = set(table.header) - {name, value}
+    return any(own == measures.words_of(other).partition(" ")[0] for other in others)
+
+
+def _check_column(
+    table: Table, column: int, value: str, rows: Bools, series: Array
+) -> tuple[str, str]:
+    """Gives the one unit or quantity of these rows, if the column holds it, after its role."""
     name, layout = table.header[column], table.settings.layout
     encoded = table.cells([column]).filter(rows).dictionary_encode().combine_chunks()
     kinds = encoded.dictionary.to_pylist()
+    roles = [measures.describes(name, kind, value) for kind in kinds[:100]]
+    is_series, is_sure = _SERIES.fullmatch(name), all(roles)
     if len(set(map(measures.spelling_of, kinds[:100]))) < 2:
-        return "".join(kinds[:1]) if measures.names_unit(name) else ""
-    is_sure = all(measures.describes(name, kind, value) for kind in kinds[:100])
-    are_units = measures.are_units(kinds) and (is_sure or measures.is_value(value))
-    is_series = _SERIES.fullmatch(name)
+        return (roles[0], kinds[0]) if kinds and not is_series else ("", "")
+    is_free = layout == "auto" and not (
+        measures.names_unit(name) or _is_about_another(table, name, value)
+    )
+    are_units = measures.are_units(kinds) and (is_sure or is_free or measures.is_value(value))
     if not (is_sure or are_units or is_series or _KIND.fullmatch(name)):
-        return ""
+        return "", ""
     codes = np.asarray(pc.fill_null(encoded.indices, -1))
     owners = series[rows][codes >= 0].astype(np.int64)
     is_mixed = len(np.unique(owners << 32 | codes[codes >= 0])) > len(np.unique(owners))
@@ -90,8 +112,8 @@ def _check_column(table: Table, column: int, value: str, rows: Bools, series: Ar
             f"{told}, which would be averaged together. {choice}, or pool each by itself with "
             f"--metric-column {quoted(name)}."
             + " If they are one quantity, pass --layout long."
-            * (not are_units)
+            * (not (are_units and (is_sure or measures.is_value(value))))
         )
     if is_mixed or not is_series:
         table.notes.append(f"{told}, and all were read as one quantity.")
-    return ""
+    return "", ""

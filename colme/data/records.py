@@ -15,7 +15,7 @@ from colme.data import cells, measures
 from colme.data.cells import matches, name_key, text_of
 from colme.data.documents import SENML_EPOCH, Record
 from colme.data.lines import LineParser
-from colme.data.moments import Moment, moment_of
+from colme.data.moments import Moment, moments_of
 from colme.protocol import limits
 from colme.protocol.incoming import UNNAMED, Feature, Incoming
 from colme.protocol.series import Series
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 MAX_ROWS_PASSED_OVER = 100
 MAX_METRICS_A_RECORD = 500
+_DAY = 86_400
 _NO_TIME = Moment(math.nan)
 _NO_WEIGHTS = (math.nan,) * len(measures.WEIGHTS)
 _SOURCE = re.compile(r"(sensor|device|station|entity)(id|name)?|bn|(sensor)?type|kind")
@@ -105,6 +106,7 @@ class RecordReader:
         self._varied: set[Series] = set()
         self._warned: set[str] = set()
         self._passed_over = 0
+        self._date_order = ""
 
     def read(self, text: str | None, document: Any = None) -> list[Outcome]:
         """A line or a whole JSON text, or else a document that is already parsed."""
@@ -143,7 +145,8 @@ class RecordReader:
         is_named = (plan.agent or plan.times) and not any(map(cells.fitting_marks, names))
         is_wide = is_named and len(names) > 1 and not (self._hosted or self._options.value_column)
         has_values = all(matches(name, names) for name in self._values)
-        return not plan.lacking and bool(has_values or is_long or is_wide)
+        is_logged = len(names) > 1 and re.fullmatch(r"[A-Z]+:", names[0])  # "ERROR: invalid value"
+        return not (plan.lacking or is_logged) and bool(has_values or is_long or is_wide)
 
     def _record_of(self, row: list[str], text: str) -> Record:
         """A row with no header is a sample, after any names."""
@@ -153,6 +156,8 @@ class RecordReader:
             record["agent"] = row.pop(0)
             if len(row) > 1 and not self._hosted and self._is_word(row[0]):
                 record["metric"] = row.pop(0)
+        if len(row) > limits.MAX_DIMENSIONS:
+            raise ValueError(f"a sample has at most {limits.MAX_DIMENSIONS} coordinates")
         if len(row) == 2 and text.endswith(" ".join(row)) and self._is_word(row[1]):
             row = [" ".join(row)]
         if len(row) > 1 and (self.dimensions == 1 or any(map(self._is_word, row))):
@@ -294,18 +299,26 @@ class RecordReader:
         if len(given) == 2:
             day, clock = sorted((str(record[each]) for each in given), key=lambda t: ":" in t)
             text = f"{day} {clock}" if re.match(r"\d\d?:\d\d", clock) else text
-        if (moment := moment_of(text, order)) is None and re.match(r"\d+[-/.]", text):
-            self._warn("dates such as %s need --date-order; the time of arrival stands in", text)
+        fits = moments_of(text.strip(), order, name)
+        if len(fits) > 1:  # It is today's date, or else written as the last one that was clear.
+            today = [moment for moment in fits.values() if abs(moment.seconds - time()) < 2 * _DAY]
+            if not (moment := today[0] if len(today) == 1 else fits.get(self._date_order)):
+                self._warn("dates such as %s need --date-order; the time of arrival serves", text)
+        else:
+            shown, moment = next(iter(fits.items()), ("", None))
+            self._date_order = shown or self._date_order
         is_own = name_key(name).endswith("time") or self._options.time_column
         return moment if moment and (is_own or moment.seconds >= SENML_EPOCH) else _NO_TIME
 
     def _label(self, record: Record, plan: _Plan, value: str, own_unit: str) -> str:
         """The unit of a value, and in brackets what the record says that it measures."""
         units, quantities = [own_unit], [value] if value.endswith(f".{self._values[0]}") else []
-        for name in plan.others:
-            if isinstance(text := record[name], str) and measures.describes(name, text, value):
-                is_unit = measures.names_unit(name) or measures.is_unit(text)
-                (units if is_unit else quantities).append(text.strip())
+        texts = {name: text for name in plan.others if isinstance(text := record[name], str)}
+        # Of a record's several numbers, a field with no telling name may be about any.
+        is_alone = len(texts) + (value in plan.others) == len(plan.others)
+        for name, text in texts.items():
+            if role := measures.describes(name, text, value, is_alone):
+                (units if role == "unit" else quantities).append(text.strip())
         unit = " ".join(dict.fromkeys(units)).strip()
         return f"{unit} ({', '.join(quantities)})".lstrip() if quantities else unit
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from colme.data import cells
 from colme.data.cells import listing, matches
-from colme.data.measures import names_quantity, names_unit, value_names
+from colme.data.measures import is_unit, names_quantity, names_unit, value_names
 from colme.data.moments import kind_of_time
 from colme.data.table import HEAD_ROWS, Table
 from colme.protocol.errors import InputError
@@ -20,8 +20,9 @@ _LABEL = re.compile(
 )
 _YEAR = re.compile(r"(?i)(?:x|y|yr|fy)? ?((?:18|19|20)\d\d)(?: \[.*\])?")
 _PERIOD = re.compile(
-    r"(?i)\d+|(q|w|wk|week|day|month|year|hour|trial|run|round|visit|rep)[ _.]?\d+([ _-]\d+)?"
-    r"|\d{4}[ _-]?[qwm]\d+|(jan|feb|mar|apr|may|june?|july?|aug|sept?|oct|nov|dec)"
+    r"(?i)\d+|(q|w|wk|week|day|month|year|hour|trial|run|round|visit|rep|t|sample|reading)[ _.]?\d+"
+    r"([ _-]\d+)?|\d{4}[ _/-]?[qwm]?\d+"
+    r"|(jan|feb|mar|apr|may|june?|july?|aug|sept?|oct|nov|dec)"
     r"(r?uary|ch|il|ust|[eo]m?ber)?([ -]\d+)?|(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?"
 )
 
@@ -55,6 +56,8 @@ def _drop_units(table: Table) -> None:
     if heads_numbers and not any(above.intersection(texts[count:]) for above, texts in pairs):
         shown = listing(list(filter(None, head[0])))
         table.notes.append(f"{table.place(0)}: skipped {shown}, as units or types.")
+        below = zip(table.header, words, strict=True)
+        table.units_below = {name: text for name, texts in below for text in texts if is_unit(text)}
         table.drop(np.arange(len(table.lines)) < count)
 
 

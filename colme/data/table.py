@@ -74,6 +74,8 @@ class Table:
     notes: list[str] = field(default_factory=list)
     units: list[str] = field(default_factory=list)
     """Those that were dropped from numbers."""
+    units_below: dict[str, str] = field(default_factory=dict)
+    """By column, from a row under the header."""
     _encoded: dict[int, Any] = field(default_factory=dict)
 
     def cells(self, columns: Iterable[int], rows: int | None = None) -> Any:
@@ -220,7 +222,8 @@ def filled(row: Row) -> int:
 
 def named_header(rows: Sequence[Row], wanted: Wanted) -> int | None:
     """The first of the fullest rows that hold the wanted names."""
-    keys = [set(map(name_key, filterfalse(is_bare_number, row))) for row in rows[:HEAD_ROWS]]
+    worded = (row if re.search(r"[^\d.,+-]", "".join(row)) else () for row in rows[:HEAD_ROWS])
+    keys = [set(map(name_key, filterfalse(is_bare_number, row))) for row in worded]
     for names in wanted:
         found = [at for at, row in enumerate(keys) if row.issuperset(map(name_key, names))]
         if found := [at for at in found if not _is_below_header(rows, at)]:

@@ -54,7 +54,9 @@ def read_times(table: Table, columns: Sequence[int]) -> Times:
     first = cells[0].as_py()
     if len(columns) == 1 and fitting_marks(first) and not re.match(moments.COMPACT, first):
         seconds = read_numbers(table, columns)[0][:, 0]
-        seconds /= moments.ticks_a_second(seconds.max())
+        seconds = moments.seconds_of(
+            seconds, seconds.min(), seconds.max(), table.header[columns[0]]
+        )
         return Times("a number", described(0), dict.fromkeys(DATE_ORDERS, seconds))
     for kind, zone in zip(KINDS[2:], (None, "UTC"), strict=True):
         with suppress(pa.ArrowInvalid):

@@ -52,6 +52,16 @@ READ = {
         f"pandas' {orient}": (FRAME.to_json(orient=orient), {})
         for orient in ("table", "split", "index", "columns")
     },
+    **{
+        f"pandas' {orient}, with labels": (FRAME.set_axis([*"xyz"]).to_json(orient=orient), {})
+        for orient in ("index", "columns")
+    },
+    "a zip with metadata": (zipped({"Metadata_x.csv": "code,region\nA,B", "x.data": LONG}), {}),
+    "a row for each agent, by seasons": ("agent,2019/20,2020/21\na,1.5,2.5\nb,,7\n", {}),
+    "another column's units": (
+        "agent,t,wind,wind scale\na,1.5,3,km/h\na,2.5,1,m/s\nb,7,1,m/s\n",
+        {"value_column": "t"},
+    ),
     "rows under a header in JSON": ('[["agent","value"],["a","1.5"],["a","2.5"],["b","7"]]', {}),
     "lists of different lengths": (json.dumps(AB), {}),
     "InfluxDB's JSON": (
@@ -187,3 +197,37 @@ REFUSED = {
 def test_what_is_refused(load, content, message):
     with pytest.raises(InputError, match=message):
         load(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "value", "message"),
+    [
+        ("agent,x,power\na,W,900\na,kW,1\n", "power", "column 'x' has 'W', 'kW'"),
+        ("agent,x,sugar\na,mg/dL,90\nb,mmol/L,5\n", "sugar", "column 'x'"),
+        ("agent,x,value\na,watts,900\na,kilowatts,1\n", [], "column 'x'"),
+        ("agent,Currency,price\na,USD,9\na,JPY,900\n", "price", "column 'Currency'"),
+        ("agent,Element,value\na,TMAX,9\na,PRCP,900\n", [], "column 'Element'"),
+        ("day,a,b\n,W,kW\n1,900,1.1\n2,950,1\n", [], "in 'kW', and others in 'W'"),
+        ('agent,TMP,SLP\na,"+0187,1","10132,1"\n', "SLP", "quality code"),
+        (zipped({"1.csv": "value,x\n900,W", "2.csv": "value,x\n1,kW"}), [], "in 'kW'"),
+        (zipped({f"{n}.csv": f"agent,Analyte,value\na,{n},1" for n in ("Pb", "Zn")}), [], "'Zn'"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_units_and_codes_in_any_column_are_not_averaged(load, content, value, message):
+    with pytest.raises(InputError, match=message):
+        load(content, value_column=value)
+
+
+@pytest.mark.parametrize(("name", "day"), [("time", "01/02/2024"), ("Recorded at", "2024-02-01")])
+def test_overlapping_exports_count_once_however_they_are_dated(load, name, day):
+    rows = [f"a,{day} 10:0{n}:00,{n}\n" for n in range(3)]
+    files = {f"{n}.csv": f"agent,{name},value\n{rows[n]}{rows[n + 1]}" for n in range(2)}
+    assert by_agent(load(zipped(files))) == {"a": [0, 1, 2]}
+
+
+def test_a_date_may_be_a_spreadsheets_count_of_days(load):
+    rows = "a,45366.5,1\na,45367,2\n"
+    days = load(f"agent,Date,value\n{rows}").times.astype("datetime64[s]").astype(str)
+    assert days.tolist() == ["2024-03-15T12:00:00", "2024-03-16T00:00:00"]
+    assert load(f"agent,time,value\n{rows}").times.tolist() == [45366.5, 45367]

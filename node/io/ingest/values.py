@@ -19,6 +19,7 @@ from colme.protocol.incoming import Incoming
 from colme.system.textfile import quoted
 
 MAX_BATCH_NUMBERS = 100_000
+MAX_BAD_LINES = 1000
 FORMS = "give a number, a list of numbers, or a list of equally long lists"
 
 
@@ -33,8 +34,10 @@ class Posted(RootModel[float | _Numbers | Annotated[list[_Numbers], Field(fail_f
 
 
 def is_too_long(payload: bytes) -> bool:
-    numbers = max(map(payload.rstrip().count, b",\n\r")) + 1
-    return numbers > MAX_BATCH_NUMBERS or len(payload) > limits.MAX_REQUEST_BYTES
+    if not 2 * MAX_BATCH_NUMBERS <= len(payload) <= limits.MAX_REQUEST_BYTES:
+        return len(payload) > limits.MAX_REQUEST_BYTES
+    gaps = len(re.findall(rb"\d[ \t;|]++(?=[-+\d])", payload))
+    return max(gaps, *map(payload.rstrip().count, b",\n\r")) >= MAX_BATCH_NUMBERS
 
 
 def read_payload(
@@ -49,8 +52,13 @@ def read_payload(
     splitter, joiner = LineSplitter(Cursor(), encoding), Joiner()
     lines = splitter.feed(payload) + splitter.finish()
     texts = [text for number, line in lines for text in joiner.feed(number, line or "")]
+    bad = 0
     for number, text in texts + joiner.end():
-        yield number, reader.read(text)
+        yield number, (outcomes := reader.read(text))
+        bad = bad + 1 if ValueError in map(type, outcomes) else 0
+        if bad == MAX_BAD_LINES:
+            yield number + 1, [ValueError(f"the rest follows {bad:,} bad lines in a row")]
+            return
 
 
 def read_body(reader: RecordReader, body: bytes, missing: list[float]) -> Incoming:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from colme.data.records import MAX_ROWS_PASSED_OVER
+from colme.node.io.ingest.values import MAX_BAD_LINES, is_too_long
 from colme.protocol.series import Series
 from support.feeding import Fed
 
@@ -103,7 +104,7 @@ def test_nothing_doubtful_is_guessed(text, options, message):
         ("time value\n1 20\nvalue missing\n2 21", [], [20, 21], [3]),
         ("time value\nvalue missing\n2 21", [], [21], [2]),
         ("20\nERROR: invalid value\n21", [], [20, 21], [2]),
-        ("ERROR: invalid value\n20\n21", [], [20, 21], []),
+        ("ERROR: invalid value\n20\n21", [], [20, 21], [1]),
         ("Reading value now\ntime,value\n1,20", [], [20], []),
         ("temperature,room=a temperature=21.4", "temperature", [21.4], []),
         (
@@ -160,12 +161,42 @@ def test_a_rotated_file_may_have_a_header_of_its_own():
         (f"air value=1 {TEN}000000000", {}, True),
         (f'[{{"bt": {TEN - 5}, "t": 5, "v": 1}}]', {}, True),
         ("Date;Time;value\n15.03.2024;10:00:00;1", {"date_order": "day-first"}, True),
+        ("time,value\n15/03/2024 10:00,1", {}, False),
+        ("time,value\n3/15/2024 10:00:00 AM,1", {}, True),
+        ("date,value\n45366.4166667,1", {}, True),
+        ("time,value\n2024-03-15 15:30:00 +0530 +0530,1", {}, True),
         ("seen,value\n15 Mar 2024 10:00,1", {"time_column": "seen"}, False),
     ],
 )
 def test_a_readings_own_time_is_kept(text, options, has_seconds):
     fed = Fed(**options).pipe(text)
     assert (fed.column("times"), fed.column("has_seconds")) == ([TEN], [has_seconds])
+
+
+@pytest.mark.parametrize(
+    ("dates", "now"),
+    [
+        ("15/03/2024 01/04/2024", 0),
+        ("03/15/2024 04/01/2024", 0),
+        ("15/03/2024 04/01/2024", TEN + 17 * 86_400),
+    ],
+)
+def test_a_doubtful_date_is_today_or_like_the_last_clear_one(dates, now, monkeypatch):
+    monkeypatch.setattr("colme.data.records.time", lambda: now)
+    fed = Fed().pipe("time,value\n" + "".join(f"{day} 10:00,1\n" for day in dates.split()))
+    assert fed.column("times") == [TEN, TEN + 17 * 86_400]
+
+
+def test_a_payload_of_junk_is_given_up():
+    fed = Fed().publish("1\n" + "junk\n" * 5 * MAX_BAD_LINES, "2")
+    assert (fed.values, len(fed.complaints)) == ([1, 2], MAX_BAD_LINES + 1)
+    assert "the rest" in fed.complaints[-1]
+
+
+@pytest.mark.parametrize("mark", [b",", b";", b" ", b"\t", b"\n"])
+def test_the_limit_on_numbers_holds_whatever_parts_them(mark):
+    assert not is_too_long(mark.join([b"1"] * 100_000))
+    assert is_too_long(mark.join([b"1"] * 100_001))
 
 
 @pytest.mark.parametrize(
@@ -183,6 +214,10 @@ def test_what_names_no_one_moment_leaves_the_time_of_arrival(text):
         ("900 W\n1.2 kW", [], ["W", "kW"]),
         ("value,Units of Measure\n9,Degrees F\n1,Degrees C", [], ["Degrees F", "Degrees C"]),
         ("value,scale\n900,W\n1.2,kW", [], ["W", "kW"]),
+        ('{"power": 900, "in": "W"}\n{"power": 1, "in": "kW"}', "power", ["W", "kW"]),
+        ('{"temp": 20, "scale": "C"}\n{"temp": 70, "scale": "F"}', "temp", ["C", "F"]),
+        ('{"temp": 20, "wind": 3, "scale": "km/h"}', "temp", [None]),
+        ('[{"n": "h", "v": 1}]', [], ["(h)"]),
         ("Analyte,value\nlead,1 mg/L\nzinc,2", [], ["mg/L (lead)", "(zinc)"]),
         ("type,value\ntemp,1\nhumidity,2", [], ["(temp)", "(humidity)"]),
         ('{"air": {"t": 1.5}}\n{"cpu": {"t": 70}}', "t", ["(air.t)", "(cpu.t)"]),
@@ -200,6 +235,8 @@ def test_units_and_quantities_reach_the_node(text, column, units):
         '{"temperature": 20, "humidity": "50", "mode": "auto", "time": 1710496800, "id": 7}',
         '{"temperature": 20, "humidity": 50, "dew": NaN, "last_seen": 1710496800000, "x": [1]}',
         '{"temperature": {"value": 20, "unit": "C"}, "humidity": {"value": 50, "unit": "%"}}',
+        '{"temperature": 20, "dew": nan, "humidity": 50, "p": -nan, "note": "nan"}',
+        '{"temperature": 20, "humidity": 50, "dt": 1710496800, "sensor_no": 3, "fw": "1.2"}',
         'air,floor=2 temperature=20,dew=nan,mode="auto",humidity=50i',
         '[{"n": "temperature", "v": 20}, {"n": "mode", "vs": "auto"}, {"n": "humidity", "v": 50}]',
         "time,temperature,humidity,mode\n2024-03-15,20,50,auto",
