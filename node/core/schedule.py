@@ -53,7 +53,7 @@ class Schedule(ABC):
         """Others have reached this round, so --interval does not hold before it."""
         self.silent_until = 0
         """Nobody needs the frames of earlier rounds."""
-        self._next_round_at = now
+        self._next_round_at, self._is_stirred = now, True
 
     def seat(self, assignment: Assignment) -> None:
         """Make new agents, and their recorder."""
@@ -67,6 +67,10 @@ class Schedule(ABC):
     def own_network(self, assignment: Assignment, network: Network) -> Network:
         has_links = self._kind.traits.topology == "graph"
         return completed(assignment, network, self.settings.method.degree * has_links)
+
+    def stir(self) -> None:
+        """Samples or orders have come, which the next round must take in."""
+        self._is_stirred = True
 
     @abstractmethod
     def join(self, assignment: Assignment, *, resumed: bool) -> None:
