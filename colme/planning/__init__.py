@@ -1,1 +1,1 @@
-"""What an experiment will do, worked out without running it. docs/planning.md has the formulas."""
+"""What an experiment will do, worked out without running it."""

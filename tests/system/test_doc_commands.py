@@ -115,10 +115,11 @@ def test_live_agents(shell):
 
 
 def test_security(shell):
-    *members, private_coordinator, private_node = command_lines("security")
-    assert '"state":"waiting"' in shell.run(members).replace(" ", "")
+    assert '"state":"waiting"' in shell.run(command_lines("security")).replace(" ", "")
 
-    shell.ports = {port: free_port() for port in shell.ports}
+
+def test_privacy(shell):
+    private_coordinator, private_node = command_lines("privacy")
     (shell.folder / "sales.txt").write_text("1\n0\n1\n")
     reported = "until colme estimates --csv | grep '^shop-7,.*,3,'; do sleep 0.2; done"
     assert "keeping --privacy 0.5" in shell.run([private_coordinator, private_node, reported])
