@@ -51,6 +51,7 @@ class Keywords(TypedDict, total=False):
     season: str | Sequence[str]
     history: int
     categories: Mapping[str, Sequence[object]]
+    growth: float
     resample: bool
     graph: "StrPath | networkx.Graph[Any]"
     oracle: bool
