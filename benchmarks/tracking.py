@@ -16,6 +16,7 @@ from time import process_time
 
 import numpy as np
 import pandas as pd
+from tracking_live import over_simulate
 
 from colme.estimate.tracking.grid import HOUR, Grid, regular_step
 from colme.estimate.tracking.rows import Rules
@@ -168,8 +169,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", type=Path)
     parser.add_argument("--cost", type=Path, metavar="TABLE", help="Measure CPU and memory only.")
+    parser.add_argument("--live", type=Path, metavar="TABLE", help="Compare real processes only.")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
+    if arguments.live:
+        shares = over_simulate(truth := read(arguments.live), withheld(truth, 24))
+        print(pd.Series(shares, name="error over that of simulate").round(3))
+        return int(max(shares.values()) > 1.1)
     if arguments.cost:
         growth = seconds_a_step(10_000) / seconds_a_step(1000)
         megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
