@@ -17,7 +17,7 @@ from colme.estimate.tracking.rows import Rules
 from colme.estimate.tracking.tracker import Tracker
 
 WITHIN = {"unit": 3, "frozen": 12, "offset": 48, "drift": 48}
-WEEK, LONGEST, TRIALS = 168, 1200, 5
+WEEK, LONGEST, TRIALS = 168, 1200, 10
 FAULTS = 3
 """The bits of shifted and stuck. A real gap makes a series silent, and rightly so."""
 
@@ -53,10 +53,10 @@ def measure(path: Path) -> dict[str, object]:
     tracker, done, trials = Tracker(grid, series, Rules(history=len(table))), 0, []
     for start in np.sort(rng.integers(WEEK + 24, len(table) - 48, TRIALS)):
         advance(tracker, first + done, table[done:start])
-        done = start
+        done, is_sound = start, ~tracker.rows.faults.faulty
         for fault, steps in WITHIN.items():
             changed = table[: start + steps].copy()
-            reporting = np.flatnonzero(np.isnan(changed[start:]).mean(axis=0) < 0.08)
+            reporting = np.flatnonzero(is_sound & (np.isnan(changed[start:]).mean(axis=0) < 0.08))
             bad = rng.permutation(reporting)[: len(series) // 10]
             deviation = np.nanstd(table[:, bad], axis=0)
             changed[start:, bad] = spoilt(fault, changed[start:, bad], deviation)

@@ -31,7 +31,7 @@ def test_a_spreadsheet(reader):
 def test_a_fleet_on_mqtt(reader):
     reader.follow("tutorials/mqtt")
     estimates = colme.Result.load(reader.folder / "fleet").estimates
-    assert list(estimates["samples"]) == [20] * 80 + [10]
+    assert list(estimates["samples"] + estimates["set_aside"]) == [144] * 40
     assert (reader.folder / "fleet/report.html").exists()
 
 

@@ -4,7 +4,7 @@ from typing import Final
 
 import numpy as np
 
-from colme.estimate.tracking.state import Part, fade, within
+from colme.estimate.tracking.state import TINY, Part, fade, within
 from colme.protocol.arrays import Bools, Floats
 
 FLAGS: Final = ("shifted", "stuck", "silent")
@@ -16,16 +16,25 @@ LEAST_RUN = 8
 WILD = 4
 """A reading this many times further from the mean than any before is wild."""
 
-RATES = np.array([1 / 10, 1 / 30])
-CLIP = 5
-"""In mean errors, so that one spike is no shift."""
-LIMIT = 5.7
-"""A mean residual this many times its usual size is a shift."""
-SUSPECT = 0.55
+QUICK, SLOW = 1 / 10, 1 / 30
+"""The rates of the two means of the residual. The slow one raises the flag. The quick one stops
+the learning in time, and lowers the flag."""
+LIMIT = 4.5
+"""A slow mean this many times its usual size is a shift."""
+CLIP, LARGEST = 2, 8
+"""No residual counts for more than so many limits, or mean errors. A few bursts are no shift."""
+LEAST_USUAL = 0.05
+"""A square. It keeps the usual size above what independent residuals would give."""
+SUSPECT = 0.45
 """From this share of the limit on, a series and its peers stop learning from each other."""
-FLOOR = 0.5
-"""Keeps the usual size near what independent residuals would give, or above."""
-CAP = 2
+UNEASE = 1.5
+"""Where the peers' mean evidence is above this, the limit rises with it."""
+SPAN = 24
+"""A floor is the lowest of so many readings."""
+LEAST_FLOOR = 0.2
+"""In deviations of the readings: how much a floor may be taken to vary at the least."""
+WITNESS = 2.5
+"""A floor that has risen multiplies the evidence of the peers by at most this."""
 DELAY = 16
 CALM_READINGS = 6
 
@@ -51,6 +60,8 @@ class Watch(Part):
         self.last = np.full(series, np.nan)
         self.run = np.zeros(series)
         """How many readings in a row have been the same."""
+        self.caught = np.zeros(series, bool)
+        """Whether the peers have shown that this run is a fault."""
         self.extreme = np.zeros(series)
         self.wild = np.zeros(series)
         """How many readings in a row have been wild."""
@@ -62,7 +73,8 @@ class Watch(Part):
     @property
     def stuck(self) -> Bools:
         too_long = self.run > np.maximum(2 * self.runs.habit + 1, LEAST_RUN)
-        return too_long & (self.count - self.run >= SETTLED / 2) & (self.runs.habit > 0)
+        is_known = (self.count - self.run >= SETTLED / 2) & (self.runs.habit > 0)
+        return too_long & is_known | self.caught
 
     def heard_from(self, seen: Bools, ago: int = 0) -> None:
         age, again = self.age - ago, seen & (self.count > 0)
@@ -85,12 +97,13 @@ class Watch(Part):
         self.runs.note(self.run * changed)
         self.run = np.where(changed, 1, self.run + seen)
         self.last = np.where(seen, readings, self.last)
+        self.caught &= ~changed
 
         far = np.where(seen, np.abs(readings - mean), 0)
         shrunk = (readings > 0) & (readings < least / WILD**3) & (self.count > SETTLED)
         wild = self.is_wild(readings, mean) | shrunk
-        # Spikes that come again and again are the series' way.
-        self.extreme *= np.where(seen & ~wild & (self.wild == 1), 2, 1 - 2 * seen / MEMORY)
+        # Bursts that come again and again are the series' way.
+        self.extreme *= np.where(seen & ~wild & (self.wild > 0), 2, 1 - 2 * seen / MEMORY)
         self.wild = np.where(seen, (self.wild + 1) * wild, self.wild)
         self.extreme = np.maximum(self.extreme, far * (self.believed & ~shifted & (self.count > 1)))
 
@@ -101,54 +114,112 @@ class Watch(Part):
         return believed
 
 
+class Usual(Part):
+    """Means of some figures as they were a while ago, before a young fault could swell them."""
+
+    def __init__(self, series: int, figures: int) -> None:
+        self.count = np.zeros(series)
+        self.means = np.zeros((series, 3, figures))
+        """Now, and at the last two multiples of DELAY."""
+
+    @property
+    def past(self) -> Floats:
+        return self.means[:, -1].T
+
+    def learn(self, figures: list[Floats], learns: Bools, sound: Bools) -> None:
+        self.count += learns
+        rate = learns / np.clip(self.count, 1, MEMORY)
+        fade(self.means[:, 0], np.column_stack(figures), rate[:, None])
+        due = learns & sound & (self.count % DELAY == 0)
+        self.means[due, 1:] = self.means[due, :-1]
+
+
+class Floor(Part):
+    """Bursts above a base load hide an offset in the mean, and leave it plain in the lowest."""
+
+    def __init__(self, series: int) -> None:
+        self.recent = np.full((series, SPAN), np.nan)
+        """The last readings, newest first."""
+        self.usual = Usual(series, 3)
+        """The floor, and the squared distances of the floor and the readings from their means."""
+
+    def rise(self, readings: Floats, judged: Bools) -> Floats:
+        """In its usual deviations."""
+        self.recent[judged] = np.column_stack([readings, self.recent[:, :-1]])[judged]
+        mean, variance, spread = self.usual.past
+        usual = np.sqrt(variance + LEAST_FLOOR**2 * spread) + TINY
+        rise: Floats = np.fmax(self.recent.min(axis=1) - mean, 0) / usual
+        return rise * (self.usual.count >= SETTLED)
+
+    def learn(self, learns: Bools, sound: Bools) -> None:
+        learns = learns & ~np.isnan(self.recent[:, -1])
+        recent = np.where(learns[:, None], self.recent, 0)
+        floor = recent.min(axis=1)
+        off = (floor - self.usual.means[:, 0, 0]) * (self.usual.count > 0)
+        self.usual.learn([floor, off**2, recent.var(axis=1)], learns, sound)
+
+
 class Shifts(Part):
-    """Judges fading means of the residual against peers by how large they used to be."""
+    """Judges a fading mean of the residual against peers by how large it used to be."""
 
     def __init__(self, series: int) -> None:
         self.raised, self.suspect = np.zeros(series, bool), np.zeros(series, bool)
-        self.count = np.zeros(series)
-        self.means = np.zeros((series, len(RATES)))
-        self.squares = np.zeros((series, 3, len(RATES)))
-        """Their mean squares now and at the last two multiples of DELAY. The oldest is used,
-        since a young fault has not swollen it."""
+        self.quick, self.slow = np.zeros(series), np.zeros(series)
+        self.usual, self.floor = Usual(series, 1), Floor(series)
         self.evidence, self.calm = np.zeros(series), np.zeros(series)
+        self.leeway = np.zeros(series)
         self.size = np.zeros(series)
         """The peak of the quick mean. The flag falls when two thirds of that have gone."""
 
-    def judge(self, residual: Floats, judged: Bools, wild: Floats, unease: Floats) -> None:
+    def judge(self, residual: Floats, judged: Bools, watch: Watch, unease: Floats) -> None:
         """`residual` is in mean errors, and `unease` is the mean evidence of the peers."""
-        settled = self.count >= SETTLED
-        fade(self.means, within(residual, CLIP)[:, None], judged[:, None] * RATES)
-        usual = np.sqrt(self.squares[:, -1] + FLOOR * RATES)
-        usual *= (1 + SETTLED / 2 / (self.count + 1))[:, None]
-        sizes = np.abs(self.means) / usual
-        self.evidence = sizes.max(axis=1) * settled
-        # When many are off at once, it is the world that has changed.
-        allowance = np.maximum(unease / 1.3, 1)
-        self.suspect = self.evidence > SUSPECT * LIMIT * allowance
+        count, wild = self.usual.count, watch.wild
+        usual = np.sqrt(self.usual.past[0] + LEAST_USUAL) * (1 + SETTLED / 2 / (count + 1))
+        residual = within(residual, np.minimum(CLIP * LIMIT * usual, LARGEST))
+        fade(self.quick, residual, judged * QUICK)
+        fade(self.slow, residual, judged * SLOW)
+        # Weather moves a floor too, so it counts only as far as the peers agree.
+        rise = np.minimum(self.floor.rise(watch.last, judged), WITNESS * self.slow / usual)
+        lasting = np.maximum(np.abs(self.slow) / usual, rise) * (count >= SETTLED)
+        early = np.abs(self.quick) / usual * np.sqrt(SLOW / QUICK) * (count >= SETTLED)
+        self.evidence = np.maximum(lasting, early)
+        # When many are off at once, the world has changed, and some take longer to learn it.
+        self.leeway = np.maximum(unease / UNEASE - 1, self.leeway * (1 - 0.5 / SETTLED))
+        limit = LIMIT * (1 + self.leeway)
+        self.suspect = self.evidence > SUSPECT * limit
         leapt = (wild >= 2) & (unease < LIMIT / 2)
-        grows = ~self.raised | (np.abs(self.means[:, 0]) > np.abs(self.size))
-        self.size = np.where(grows, self.means[:, 0], self.size)
-        back = (self.means[:, 0] * self.size < self.size**2 / 3) | (sizes[:, 0] < 1.5)
-        back &= wild == 0
+        grows = ~self.raised | (np.abs(self.quick) > np.abs(self.size))
+        self.size = np.where(grows, self.quick, self.size)
+        back = (self.quick * self.size < self.size**2 / 3) & (wild == 0) & (rise < LIMIT / 2)
         self.calm = np.where(judged, (self.calm + 1) * back, self.calm)
-        cleared = self.raised & (self.calm >= CALM_READINGS)
-        self.raised |= judged & (leapt | (self.evidence > LIMIT * allowance))
-        self.raised &= ~cleared
-        self.means[cleared], self.calm[~self.raised] = 0, 0
+        self.raised |= judged & (leapt | (lasting > limit))
+        self.clear(self.raised & (self.calm >= CALM_READINGS))
+        self.calm *= self.raised
 
         learns = judged & ~self.raised
-        self.count += learns
-        rate = learns / np.minimum(np.maximum(self.count, 1), MEMORY)
-        bound = np.where(settled[:, None], CAP * usual, CLIP)
-        fade(self.squares[:, 0], within(self.means, bound) ** 2, rate[:, None])
-        due = learns & ~self.suspect & (self.count % DELAY == 0)
-        self.squares[due, 1:] = self.squares[due, :-1]
+        square = within(self.slow, np.where(count >= SETTLED, 2 * usual, LARGEST)) ** 2
+        self.usual.learn([square], learns, ~self.suspect)
+        self.floor.learn(learns & (wild == 0), ~self.suspect)
+
+    def clear(self, which: Bools) -> None:
+        self.raised &= ~which
+        self.slow[which] = self.quick[which] = 0
+        self.floor.recent[which] = np.nan
 
 
 class Faults(Part):
+    """One fault is one alert, which keeps the name under which it was raised."""
+
     def __init__(self, series: int) -> None:
         self.watch, self.shifts = Watch(series), Shifts(series)
+
+    def judge(self, residual: Floats, judged: Bools, unease: Floats) -> None:
+        watch, shifts, was_shifted = self.watch, self.shifts, self.shifts.raised.copy()
+        shifts.judge(residual, judged & ~watch.stuck, watch, unease)
+        # A frozen series may leave its peers before its run is long enough to tell by itself.
+        repeats = watch.run >= np.where(watch.wild >= 2, watch.wild, watch.runs.habit + 2)
+        watch.caught |= shifts.raised & ~was_shifted & repeats
+        shifts.clear(watch.stuck & ~was_shifted)
 
     @property
     def faulty(self) -> Bools:
@@ -156,9 +227,9 @@ class Faults(Part):
 
     @property
     def raised(self) -> Bools:
-        """A column for each of FLAGS. One fault is one alert."""
-        stuck, silent = self.watch.stuck, self.watch.silent
-        return np.column_stack([self.shifts.raised & ~stuck, stuck, silent])
+        """A column for each of FLAGS."""
+        shifted = self.shifts.raised
+        return np.column_stack([shifted, self.watch.stuck & ~shifted, self.watch.silent])
 
     @property
     def unease(self) -> Floats:

@@ -203,10 +203,9 @@ class Tracker:
     def _judge(self, implied: Floats, sums: Sums, has_peers: Bools) -> None:
         now, faults = self._now, self.rows.faults
         others = sums.unease - self._said.unease
-        faults.shifts.judge(
+        faults.judge(
             (now.z - implied) / (self.rows.implied.error + 1e-9),
-            has_peers & ~np.isnan(now.given) & ~faults.watch.stuck,
-            faults.watch.wild,
+            has_peers & ~np.isnan(now.given),
             others[:, 1] / np.maximum(others[:, 0], 1),
         )
         self.rows.history.flag(now.number, faults.raised)

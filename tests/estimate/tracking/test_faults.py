@@ -38,6 +38,7 @@ def test_each_fault_is_one_alert_that_ends_and_harms_nobody(settled):
         assert START <= raised[0] < START + within
         assert END - 1 <= raised[-1] < END + 30
         assert len(raised) == raised[-1] - raised[0] + 1
+        assert set(flags[:, series]) == {0, flag}
     assert not flags[:, 4:].any()
     missed = np.abs(column(tracker, "expected") - TRUTH)
     assert missed[START + 24 : END, :4].mean() < 0.8
@@ -55,3 +56,28 @@ def test_habits_are_no_faults():
     night = np.arange(150) % 24 < 12
     table[night, 0], table[night, 1] = 0, np.nan
     assert not column(tracked(table), "flags")[72:].any()
+
+
+@pytest.mark.parametrize("value", [65535, 25])
+def test_a_sensor_that_freezes_far_away_is_only_stuck(settled, value):
+    table = TRUTH.copy()
+    table[START:END, 0] = value
+    flags = column(carried_on(settled, table), "flags")[:, 0]
+    assert set(flags) == {0, STUCK}
+    assert flags[START + 9 : END].all() and not flags[END:].any()
+
+
+def test_readings_outside_the_valid_range_are_evidence():
+    table = TRUTH[:130].copy()
+    table[100:, 0] += 273.15
+    assert (column(tracked(table, low=-40, high=60), "flags")[102:, 0] == SHIFTED).all()
+
+
+def test_an_offset_is_found_under_bursts():
+    rng = np.random.default_rng(0)
+    table = rng.normal(1, 0.05, (260, 30)) + rng.exponential(8, (260, 30)) * (
+        rng.random((260, 30)) < 0.4
+    )
+    table[START:, :3] += table.std()
+    flags = column(tracked(table), "flags")
+    assert (flags[START + 48 :, :3] == SHIFTED).all() and not flags[START:, 3:].any()
