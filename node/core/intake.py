@@ -113,7 +113,7 @@ class Intake:
         """These agents take the samples from now on."""
         if self._rehearsed is not None and engine.assignment.run != NO_RUN:
             self.room, self._rehearsed = self._rehearsed, None
-        self._track = engine.tracking.add
+        self._track, engine.tracking.unit_of = engine.tracking.add, self._unit_of
         self._agents, self.rows = engine.agents, Rows(engine.settings)
         self.in_experiment, self._is_settled = not engine.schedule.is_live, False
         self.counted = engine.agents.samples.count
@@ -193,6 +193,10 @@ class Intake:
                 self._rehearsed.add(part)
         self._is_settled = self._is_saved = False
         return len(parts[-1].series)
+
+    def _unit_of(self, series: Series) -> str:
+        number = self.catalogue.find(series)
+        return "" if number is None else self.units.of.get(number, "")
 
     def _tell_of_unit(self, series: int, unit: str) -> None:
         log.warning(

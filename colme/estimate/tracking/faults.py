@@ -35,6 +35,8 @@ LEAST_FLOOR = 0.2
 """In deviations of the readings: how much a floor may be taken to vary at the least."""
 WITNESS = 2.5
 """A floor that has risen multiplies the evidence of the peers by at most this."""
+LEAP, LEAP_READINGS = 3, 4
+"""So many residuals in a row, each so many times the largest that is a habit, need no mean."""
 DELAY = 16
 CALM_READINGS = 6
 
@@ -42,13 +44,13 @@ CALM_READINGS = 6
 class Spells(Part):
     """The two longest so far. What has happened twice is a habit, and once is not."""
 
-    def __init__(self, series: int) -> None:
+    def __init__(self, series: int, memory: float = 10 * MEMORY) -> None:
         self.longest, self.habit = np.zeros(series), np.zeros(series)
+        self._keep = 1 - 1 / memory
 
     def note(self, length: Floats) -> None:
-        keep = 1 - 0.1 / MEMORY
-        self.habit = np.maximum(keep * self.habit, np.minimum(length, self.longest))
-        self.longest = np.maximum(keep * self.longest, length)
+        self.habit = np.maximum(self._keep * self.habit, np.minimum(length, self.longest))
+        self.longest = np.maximum(self._keep * self.longest, length)
 
 
 class Watch(Part):
@@ -168,6 +170,9 @@ class Shifts(Part):
         self.usual, self.floor = Usual(series, 1), Floor(series)
         self.evidence, self.calm = np.zeros(series), np.zeros(series)
         self.leeway = np.zeros(series)
+        self.peaks, self.far = Spells(series, 4 * SETTLED), np.zeros(series)
+        """The largest residuals, and how many in a row have been far beyond them."""
+        self.leapt = np.zeros(series, bool)
         self.size = np.zeros(series)
         """The peak of the quick mean. The flag falls when two thirds of that have gone."""
 
@@ -175,9 +180,11 @@ class Shifts(Part):
         """`residual` is in mean errors, and `unease` is the mean evidence of the peers."""
         count, wild = self.usual.count, watch.wild
         usual = np.sqrt(self.usual.past[0] + LEAST_USUAL) * (1 + SETTLED / 2 / (count + 1))
-        residual = within(residual, np.minimum(CLIP * LIMIT * usual, LARGEST))
-        fade(self.quick, residual, judged * QUICK)
-        fade(self.slow, residual, judged * SLOW)
+        self._note_leaps(np.abs(residual), judged)
+        bound = np.where(self.raised & (self.far > 0), LARGEST, CLIP * LIMIT * usual)
+        residual = within(residual, np.minimum(bound, LARGEST))
+        fade(self.quick, residual, np.where(judged, QUICK, 0))
+        fade(self.slow, residual, np.where(judged, SLOW, 0))
         # Weather moves a floor too, so it counts only as far as the peers agree.
         rise = np.minimum(self.floor.rise(watch.last, judged), WITNESS * self.slow / usual)
         lasting = np.maximum(np.abs(self.slow) / usual, rise) * (count >= SETTLED)
@@ -186,13 +193,17 @@ class Shifts(Part):
         # When many are off at once, the world has changed, and some take longer to learn it.
         self.leeway = np.maximum(unease / UNEASE - 1, self.leeway * (1 - 0.5 / SETTLED))
         limit = LIMIT * (1 + self.leeway)
-        self.suspect = self.evidence > SUSPECT * limit
+        self.suspect = (self.evidence > SUSPECT * limit) | (self.far > 0) & (unease < UNEASE)
         leapt = (wild >= 2) & (unease < LIMIT / 2)
+        leapt |= (self.far >= LEAP_READINGS) & (self.leeway < 0.1)
+        self.leapt |= judged & leapt
         grows = ~self.raised | (np.abs(self.quick) > np.abs(self.size))
         self.size = np.where(grows, self.quick, self.size)
-        back = (self.quick * self.size < self.size**2 / 3) & (wild == 0) & (rise < LIMIT / 2)
+        back = (self.quick * self.size < self.size**2 / 3) & (wild == 0)
+        # After a leap the mean is plain enough, and a floor would only follow the weather.
+        back &= self.leapt | (rise < LIMIT / 2)
         self.calm = np.where(judged, (self.calm + 1) * back, self.calm)
-        self.raised |= judged & (leapt | (lasting > limit))
+        self.raised |= self.leapt | judged & (lasting > limit)
         self.clear(self.raised & (self.calm >= CALM_READINGS))
         self.calm *= self.raised
 
@@ -201,9 +212,16 @@ class Shifts(Part):
         self.usual.learn([square], learns, ~self.suspect)
         self.floor.learn(learns & (wild == 0), ~self.suspect)
 
+    def _note_leaps(self, distance: Floats, judged: Bools) -> None:
+        is_far = (distance > LEAP * self.peaks.habit) & (self.usual.count >= SETTLED)
+        self.far = np.where(judged, (self.far + 1) * is_far, self.far)
+        # Only the start of a leap is noted, so that it takes two to make a habit.
+        counts = judged & ~self.raised & (self.far <= 1) & (self.usual.count > DELAY)
+        self.peaks.note(distance * counts)
+
     def clear(self, which: Bools) -> None:
-        self.raised &= ~which
-        self.slow[which] = self.quick[which] = 0
+        self.raised[which] = self.leapt[which] = False
+        self.slow[which] = self.quick[which] = self.far[which] = 0
         self.floor.recent[which] = np.nan
 
 
@@ -233,4 +251,6 @@ class Faults(Part):
 
     @property
     def unease(self) -> Floats:
-        return np.where(self.watch.wild > 0, LIMIT, np.minimum(self.shifts.evidence, LIMIT))
+        return np.where(
+            self.watch.wild + self.shifts.far > 0, LIMIT, np.minimum(self.shifts.evidence, LIMIT)
+        )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from colme.estimate.tracking.state import ALL, TINY, Part, fade
-from colme.protocol.arrays import Floats, Ints
+from colme.protocol.arrays import Bools, Floats, Ints
 
 MEMORY = 1000
 LOWEST_POWER = 0.3
@@ -65,6 +65,16 @@ class Scale(Part):
         slope = (sxy - sx * sy / n) / (sxx - sx * sx / n + POWER_PRIOR)
         power = np.minimum(np.maximum(1 - slope, LOWEST_POWER), 1)
         self.power = np.where((self.least >= 0) & (self.mean > 0), power, 1.0)
+        self._move(readings, rate)
+
+    def stand_in(self, guesses: Floats, which: Bools) -> None:
+        """Its peers' scales go on moving while a series is faulty, and its own must keep up."""
+        self.count += which
+        rate = which / np.clip(self.count, 1, MEMORY)
+        fade(self.mean, guesses, rate)
+        self._move(guesses, rate)
+
+    def _move(self, readings: Floats, rate: Floats) -> None:
         off = self.bend(readings) - self.centre
         self.centre += rate * off
         fade(self.variance, off * off * (1 - rate), rate)

@@ -172,6 +172,9 @@ class Tracker:
         rows.implied.learn(implying, within(now.z, LARGEST_Z), weight * heard, rows.loadings, due)
         rest = (now.z - dot(implying, rows.implied.fitted)) * scale.unit * heard
         own.learn(now.number, phases, now.readings, tame, learns, now.seasons, rest, leads.unrest)
+        if (stands_in := rows.faults.faulty & heard & ~np.isnan(now.given)).any():
+            should = self._readable((scale.centre + scale.unit * implied)[:, None])[:, 0]
+            scale.stand_in(np.where(stands_in, should, 0), stands_in)
         own.follow(now.number, now.readings, valid_reading & rows.faults.faulty & ~tame)
         own.close(now.number)
         # After a jump in time, the history holds nothing that could be shown.
@@ -203,8 +206,10 @@ class Tracker:
     def _judge(self, implied: Floats, sums: Sums, has_peers: Bools) -> None:
         now, faults = self._now, self.rows.faults
         others = sums.unease - self._said.unease
+        # Where the fleet is far from its usual level, what it implies is less sure.
+        error = (self.rows.implied.error + 1e-9) * np.maximum(np.abs(implied), 1)
         faults.judge(
-            (now.z - implied) / (self.rows.implied.error + 1e-9),
+            (now.z - implied) / error,
             has_peers & ~np.isnan(now.given),
             others[:, 1] / np.maximum(others[:, 0], 1),
         )

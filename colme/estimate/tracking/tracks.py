@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,25 +68,27 @@ class Track(NamedTuple):
         columns = _short(self.ahead[cells].astype(np.float64)).T
         return self._labels(steps, *cells) | dict(zip(FORECASTS, columns, strict=True))
 
-    def alerts(self) -> Iterator[Alert]:
+    def alerts(self, units: Mapping[str, str] | None = None) -> Iterator[Alert]:
+        """`units` are by agent."""
         flagged = np.flatnonzero(self.past.flags.any(axis=1))
         for flag in FLAGS:
             raised = (self.past.flags[flagged] >> FLAGS.index(flag) & 1).astype(np.int8)
             rows, edges = np.nonzero(np.diff(raised, axis=1, prepend=0, append=0))
             for row, start, end in zip(flagged[rows[::2]], edges[::2], edges[1::2], strict=True):
+                unit = f" {(units or {}).get(self.agents[row], '')}".rstrip()
                 yield Alert(
                     agent=self.agents[row],
                     metric=self.metric or None,
                     flag=flag,
                     start=self._time(start),
                     end=self._time(end) if end < len(self.past.steps) else None,
-                    detail=self._evidence(flag, row, start, end),
+                    detail=self._evidence(flag, row, start, end, unit),
                 )
 
     def _time(self, place: int) -> str:
         return time_text(float(self.grid.starts(self.past.steps[place])))
 
-    def _evidence(self, flag: str, row: int, start: int, end: int) -> str:
+    def _evidence(self, flag: str, row: int, start: int, end: int, unit: str) -> str:
         values, expected = self.past.values[row], self.past.guesses[row, :, 0]
         before = np.flatnonzero(~np.isnan(values[: start + 1]))
         if flag == "silent":
@@ -97,14 +99,14 @@ class Track(NamedTuple):
         if flag == "stuck":
             value = values[before[-1]]
             first = before[np.flatnonzero(np.append(True, values[before] != value))[-1]]
-            return f"Every reading has been {value:g} since {self._time(first)}."
+            return f"Every reading has been {value:g}{unit} since {self._time(first)}."
         # At the step that raised the flag, what was expected still followed the fault.
         span = slice(min(start + 1, end - 1), end)
         pairs = np.column_stack([values[span], expected[span]])
         if not len(pairs := pairs[~np.isnan(pairs).any(axis=1)]):
             return f"Away from what its peers imply since {self._time(start)}."
         off, (read, implied) = np.median(pairs[:, 0] - pairs[:, 1]), np.median(pairs, axis=0)
-        how = f"{abs(off):.3g} {'above' if off > 0 else 'below'}"
+        how = f"{abs(off):.3g}{unit} {'above' if off > 0 else 'below'}"
         if implied > 0 and read > 0 and not 0.1 < read / implied < 10:
             how = f"{float(f'{read / implied:.2g}'):g} times"
         return f"{how} what its peers imply since {self._time(start)}."

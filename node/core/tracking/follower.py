@@ -2,7 +2,7 @@
 
 import zlib
 from bisect import bisect
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from colme.estimate.tracking.tracker import Tracker
 from colme.estimate.tracking.tracks import MOST_AHEAD, Track
 from colme.node.core.tracking import pages
 from colme.protocol.arrays import Array, Bools, Floats, Ints
+from colme.protocol.series import Series
 from colme.protocol.tracking import Alert
 
 MAX_WAITING = 2**22
@@ -245,10 +246,11 @@ class Follower:
             forecast = as_bearings(forecast)
         return Track(self.metric, agents, tracker.grid, past, forecast)
 
-    def alerts(self) -> list[Alert]:
+    def alerts(self, unit_of: Callable[[Series], str]) -> list[Alert]:
         if not self.tracker:
             return []
-        return [*self.track(np.flatnonzero(self.tracker.rows.history.flags.any(axis=1))).alerts()]
+        track = self.track(np.flatnonzero(self.tracker.rows.history.flags.any(axis=1)))
+        return [*track.alerts({name: unit_of(Series(name, self.metric)) for name in track.agents})]
 
     def save(self) -> dict[str, Array]:
         """All but the tracker, which is in pages."""

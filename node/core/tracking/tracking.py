@@ -3,7 +3,7 @@
 import logging
 import math
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
@@ -75,6 +75,7 @@ class Tracking:
         self.changes = 0
         """Grows with each step."""
         self._alerts: tuple[int, list[Alert]] = 0, []
+        self.unit_of: Callable[[Series], str] = lambda _: ""
 
     def _kind_of(self, metric: str) -> str:
         return for_metrics(self._estimates.kind, [metric])[0]
@@ -349,7 +350,7 @@ class Tracking:
     def alerts(self) -> list[Alert]:
         """The same list until a step has ended."""
         if self._alerts[0] != self.changes:
-            found = [alert for f in self.followers.values() for alert in f.alerts()]
+            found = [alert for f in self.followers.values() for alert in f.alerts(self.unit_of)]
             self._alerts = self.changes, by_urgency(found)
         return self._alerts[1]
 

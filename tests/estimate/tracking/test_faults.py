@@ -31,9 +31,7 @@ def test_each_fault_is_one_alert_that_ends_and_harms_nobody(settled):
     table[during, 3] = np.nan
     tracker = carried_on(settled, table)
     flags = column(tracker, "flags")
-    for series, (flag, within) in enumerate(
-        [(SHIFTED, 3), (SHIFTED, 24), (STUCK, 12), (SILENT, 4)]
-    ):
+    for series, (flag, within) in enumerate([(SHIFTED, 3), (SHIFTED, 6), (STUCK, 12), (SILENT, 4)]):
         raised = np.flatnonzero(flags[:, series] & flag)
         assert START <= raised[0] < START + within
         assert END - 1 <= raised[-1] < END + 30
@@ -49,6 +47,16 @@ def test_each_fault_is_one_alert_that_ends_and_harms_nobody(settled):
 def test_nobody_is_flagged_when_the_whole_fleet_moves(settled, change):
     table = np.vstack([TRUTH[:START], change(TRUTH[START:END])])
     assert not column(carried_on(settled, table), "flags").any()
+
+
+def test_a_long_fault_ends_though_the_fleet_has_moved_on():
+    truth = weather(380) + 0.04 * np.maximum(np.arange(380) - START, 0)[:, None]
+    tracker, table = tracked(truth[:START]), truth.copy()
+    table[START:340, :2] += 4
+    tracker = carried_on(tracker, table)
+    flags = column(tracker, "flags")[:, :2]
+    assert flags[START + 6 : 340].all() and not flags[365:].any()
+    assert np.abs(column(tracker, "expected") - truth)[300:340, :2].mean() < 0.6
 
 
 def test_habits_are_no_faults():
