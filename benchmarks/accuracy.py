@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from accuracy_cases import changes, families, links, populations, tables
+from accuracy_cases import changes, families, links, populations, skewed, tables
 from accuracy_cases.bench import Bench, Row
 
 import colme
@@ -24,6 +24,7 @@ PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
         *(populations.correlated, populations.speed, populations.safety, populations.minority),
         *(links.joint, links.rewiring, changes.drift, changes.detector),
         *(families.held_out, families.simulated, families.quantiles),
+        *(skewed.adding_up, skewed.bills),
     )
 }
 
