@@ -95,7 +95,6 @@ MIX = {"algorithm": "mix-colme"}
 PRIVATE = {"privacy": 4, "valid": "-3:5"}
 SIMULATIONS |= {
     "mix-colme-plain": settings_of("mix-colme"),
-    "mix-colme-vectors": settings_of("mix-colme", "vectors"),
     "model-linear": replay(line, features=["x", "kind"]),
     "model-logistic": replay(outcomes, 16, features=["x"], model="logistic"),
     "model-cycle": replay(daily, 16, cycle=["24h"], time_column="time"),

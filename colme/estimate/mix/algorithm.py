@@ -25,6 +25,7 @@ from colme.estimate.mix.outcome import Outcome, furthest_shift, rein_in
 from colme.estimate.mix.posterior import Reading, decide, most_surplus, read, view_of
 from colme.estimate.mix.prior import (
     MAX_EXCESS,
+    MAX_LOUD_TERM,
     MAX_RESIDUAL,
     Place,
     place_of,
@@ -107,7 +108,7 @@ class MixColme(Family[Fleet]):
             fleet.tail.reach(),
             (1, 1, 1, 1),
             (1, MAX_RATIO_STEP * np.maximum(fleet.correlation.ratio, 1)),
-            (MAX_WEIGHT, deviation, MAX_EXCESS * whole, 10, 20, 2 * deviation),
+            (MAX_WEIGHT, deviation, MAX_LOUD_TERM * MAX_EXCESS * whole, 10, 20, 2 * deviation),
             (MAX_WEIGHT, MAX_RESIDUAL * np.sqrt(parts), MAX_EXCESS * parts),
         ]
 
@@ -154,7 +155,8 @@ class MixColme(Family[Fleet]):
 
     def _columns(self, outcome: Outcome, bounds: Bounds) -> Mapping[str, Array]:
         shape, level = (len(self.setup.ids), -1), self.setup.settings.estimates.level
-        estimate, half_width = bounds.clamp(outcome.estimate()), outcome.half_width(level)
+        estimate = bounds.clamp(outcome.estimate())
+        half_width = outcome.half_width(level, blurred=self.setup.blurs)
         mean, error, spread = outcome.of_fleet(level)
         figures = {
             "pooled_low": bounds.clamp(estimate - half_width),

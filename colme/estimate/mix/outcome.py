@@ -16,6 +16,7 @@ from colme.estimate.mix.posterior import (
     refund_share,
 )
 from colme.estimate.mix.topics import Estimates, Fleet
+from colme.estimate.stage import BLUR
 from colme.estimate.student import student_quantile
 from colme.protocol.arrays import Bools, Floats
 
@@ -56,13 +57,14 @@ class Outcome(NamedTuple):
         prior = np.where(whole.weight > 0, whole.centre + view.usual_offset + refund, np.nan)
         return np.where(self.own.samples > 0, self.own.mean + self.decision.move, prior)
 
-    def half_width(self, level: float) -> Floats:
+    def half_width(self, level: float, *, blurred: bool) -> Floats:
         """NaN where nothing is known of the error."""
         own, fleet, noise, view, decision = self
         # With no sample, or no measure of noise yet, the fleet's spread is all there is to go by.
         unmeasured = ~noise.known & ((own.samples == 1) | (fleet.tally.measured < 0.5))
         by_prior = (own.samples == 0) | unmeasured
-        margin = PRIOR_ERRORS * np.sqrt(2 / np.maximum(view.witnesses, 2))
+        errors = PRIOR_ERRORS + (self._error_of_blur() if blurred else 0)
+        margin = errors * np.sqrt(2 / np.maximum(view.witnesses, 2))
         pooled = decision.variance + margin * decision.pull * noise.likely
         variance = np.where(by_prior, view.usual_variance, pooled)
         freedom = np.where(by_prior, view.witnesses, noise.freedom)
@@ -70,6 +72,16 @@ class Outcome(NamedTuple):
         half_width[variance < 1e10 * TINY] = 0
         half_width[by_prior & (view.witnesses < MIN_PRIOR_WITNESSES)] = np.nan
         return half_width
+
+    def _error_of_blur(self) -> Floats:
+        """How far the releases' noise moves the prior's variance, in errors of that variance.
+
+        It is allowed for in full, so that blurring costs width and not coverage.
+        """
+        count = np.exp(self.fleet.whole.log_count) + BLUR
+        share = self.decision.pull * BLUR / (count + BLUR)
+        error: Floats = np.sqrt(1 - (1 - share) ** 2)
+        return error
 
     def terms(self, voice: Bools, count: Floats) -> Estimates:
         """`count` is the true one, of which blurred samples are worth less."""

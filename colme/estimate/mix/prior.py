@@ -18,6 +18,8 @@ from colme.protocol.arrays import Bools, Floats
 # One agent's residual counts up to so many deviations, and its square up to so many variances.
 MAX_RESIDUAL = 4.0
 MAX_EXCESS = 10.0
+# Those of a loud agent are up to this many times a usual one's.
+MAX_LOUD_TERM = 2
 TREND_SIGNIFICANCE = 2.0
 # An outlier keeps this weight in the whole, so that the fit can follow a fleet that has moved.
 OUTLIER_WEIGHT = 0.02
@@ -118,7 +120,7 @@ def _bounded(
 ) -> tuple[Floats, Floats]:
     """A residual, and its square net of noise. With no scale at all, nothing bounds them."""
     # Neighbours would clip a loud agent that said more, and take it for a liar.
-    total = np.minimum(variance + noise.likely, per(2 * (variance + usual), weight))
+    total = np.minimum(variance + noise.likely, per(MAX_LOUD_TERM * (variance + usual), weight))
     if not noise.known.all():
         total = np.where(noise.known | (variance > 0), total, np.inf)
     reach, most = MAX_RESIDUAL * np.sqrt(total), MAX_EXCESS * total
