@@ -40,6 +40,22 @@ def test_home_runs_add_up_in_any_order(is_sorted):
     assert fleet.estimate.min() >= 0 == fleet.column("pooled_low").min()
 
 
+def test_blurring_costs_width_and_not_coverage():
+    """Each coordinate is a fleet of its own, and the blur errs for a whole fleet at once."""
+    random = np.random.default_rng(0)
+    truth = random.normal(0, 0.15, (60, 30))
+    streams = (truth + random.normal(size=(13, *truth.shape))).swapaxes(0, 1)
+
+    def widths(release):
+        found = simulate(streams, release=release).to_frame()
+        high, low = (found.filter(like=end).to_numpy() for end in ("pooled_high", "pooled_low"))
+        return (high - low).mean(axis=0)
+
+    exact, blurred = widths("exact"), widths("blurred")
+    assert np.mean(blurred > exact) > 5 / 6
+    assert blurred.mean() < 1.3 * exact.mean()
+
+
 def test_events_that_few_agents_have_seen_keep_their_mean():
     random, shape = np.random.default_rng(0), (400, 4)
     bills = random.lognormal(6, 1, shape) * (random.random(shape) < 0.04)
