@@ -100,12 +100,14 @@ class Gain(BaseModel, frozen=True, defer_build=True):
         between = f"between {times(self.high)} and {times(self.low)} times that of going alone"
         if max(self.high, -self.low) < 2 * SLIGHT:
             return f"Pooling makes little difference here: the squared error was {between}."
+        # An interval from no error at all to over twice as much says nothing.
+        detail = "" if self.high >= 1 and self.low < -1 else f": the error was {between}"
         if self.saved >= SLIGHT:
             return (
                 f"Pooling seems to have saved {self.saved:.0%} of the squared error, but the data "
-                f"are too few to be sure: it was {between}."
+                f"are too few to be sure{detail}."
             )
-        return f"The data cannot tell whether pooling has helped: the squared error was {between}."
+        return f"The data cannot tell whether pooling has helped{detail}."
 
     def against_alone(self) -> str:
         """A negative saving is hard to read, so this speaks of the error that is left."""

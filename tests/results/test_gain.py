@@ -48,7 +48,8 @@ def test_a_saving_within_the_noise_is_not_called_help():
     ("figures", "words"),
     [
         ((0.44, -0.24, 1), "Pooling seems to have saved 44% of the squared error, but the data "),
-        ((-0.05, -14, 1), "The data cannot tell whether pooling has helped: the squared error "),
+        ((-0.05, -0.5, 0.4), "The data cannot tell whether pooling has helped: the error was bet"),
+        ((-0.05, -14, 1), "The data cannot tell whether pooling has helped."),
         ((0.01, -0.02, 0.04), "Pooling makes little difference here: the squared error was betw"),
     ],
 )
