@@ -179,5 +179,5 @@ def listing(names: Sequence[str]) -> str:
 def did_you_mean(name: str, choices: Sequence[str]) -> str:
     by_case = {choice.casefold(): choice for choice in choices[:10_000]}
     close = [choice for choice in by_case if choice.startswith(name.casefold())]
-    close = close or difflib.get_close_matches(name.casefold(), list(by_case), n=1)
+    close = close or difflib.get_close_matches(name.casefold(), list(by_case), n=1, cutoff=0.7)
     return f" Did you mean {quoted(by_case[close[0]])}?" if close else ""

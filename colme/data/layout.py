@@ -70,7 +70,10 @@ def layout_of(table: Table, *, in_folder: bool) -> Layout:
             raise InputError("--agent-column is for long tables. Leave it or --layout wide out.")
         layout.wide, layout.values = True, layout.values or _agent_columns(table, taken)
     elif has_agent or not in_folder:
-        layout.agent = table.require(table.agent_name, "--agent-column")
+        if asked.weight_columns:
+            _complete_rates(table, layout, taken)
+        if layout.agent is None:
+            layout.agent = table.require(table.agent_name, "--agent-column")
         is_senml = not has_value and table.header_line is None and "v" in table.header
         is_senml = is_senml and not {"n", "t"}.isdisjoint(table.header)
         layout.values = layout.values or [
@@ -95,6 +98,19 @@ def layout_of(table: Table, *, in_folder: bool) -> Layout:
     )
     layout.times = layout.times or _own_times(table, others, layout.values[0])
     return layout
+
+
+def _complete_rates(table: Table, layout: Layout, taken: list[int]) -> None:
+    """Beside trials or their like, the only text is the agent, and the only number the value."""
+    agent = table.find(table.agent_name)
+    used = {agent, *taken, *layout.values}
+    spare = [at for at in range(len(table.header)) if at not in used and not _role(table, at)]
+    texts = [at for at in spare if _is_text(table, at)]
+    if agent is None and not table.settings.agent_column and len(texts) == 1:
+        layout.agent = texts[0]
+    numbers = [at for at in spare if at not in texts]
+    if not layout.values and len(numbers) == 1 and table.find("value") is None:
+        layout.values = numbers
 
 
 def _own_times(table: Table, columns: list[int], value: int) -> list[int]:

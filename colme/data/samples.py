@@ -100,6 +100,15 @@ def _weights(table: Table, layout: Layout, values: Floats) -> Floats | None:
             f"{quoted(cells.text_of(table.row(row)[layout.weight]))} and the value {value[row]:g}. "
             "Mend or remove it."
         )
+    # A draw may count as half a success, and a survey's weights make the trials fractions too.
+    is_counted = kind == "exposure" or (kind == "trials" and not np.any(weights % 1 > 0))
+    fractions = value % 0.5 > 0
+    if is_counted and 2 * fractions.sum() > np.count_nonzero(value > 0):
+        row = int(fractions.argmax())
+        raise InputError(
+            f"{table.place(row, layout.values[0])}: {value[row]:g} looks like a rate, and with "
+            f"--{kind}-column the value is a count. Give the counts with --value-column."
+        )
     value[(weights == 0) & (kind == "trials")] = np.nan  # None out of none says nothing.
     return weights
 
@@ -170,6 +179,7 @@ def _columns_used(table: Table, layout: Layout) -> str:
         "agents from": [] if layout.agent is None else [layout.agent],
         "metrics from": [] if layout.metric is None else [layout.metric],
         "an agent in each of" if layout.wide else "values from": layout.values,
+        **{f"{kind} from": [layout.weight or 0] for kind in table.settings.weight_columns},
         "ordered by" if table.settings.time_columns else "times from": layout.times,
     }
     told = [f"{role} {listing([table.header[c] for c in at])}" for role, at in roles.items() if at]

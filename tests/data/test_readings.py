@@ -114,6 +114,36 @@ def test_an_impossible_row_is_refused(load, kind, row):
         load(f"agent,value,n\na,1,2\na,{row}\n", **{f"{kind}_column": "n"})
 
 
+def test_a_table_of_rates_needs_only_its_trials_named(load):
+    streams = load("patients,ward,infections\n30,A,2\n140,B,11\n", trials_column="patients")
+    assert by_agent(streams) == {"A": [2], "B": [11]}
+
+
+@pytest.mark.parametrize(
+    ("text", "flag"),
+    [
+        ("ward,infections,patients\n7,2,30\n8,11,140\n", "--agent-column"),
+        ("ward,town,infections,patients\nA,Ely,2,30\nB,Rye,11,140\n", "--agent-column"),
+        ("ward,infections,deaths,patients\nA,2,0,30\nB,11,1,140\n", "--value-column"),
+    ],
+)
+def test_columns_of_rates_are_not_guessed_among_several(load, text, flag):
+    with pytest.raises(InputError, match=rf"is called '\w+'\. Choose among .* with {flag}"):
+        load(text, trials_column="patients")
+
+
+@pytest.mark.parametrize("kind", ["trials", "exposure"])
+@pytest.mark.parametrize("rate", ["0.079", "7.9"])
+def test_a_rate_is_not_taken_for_a_count(load, kind, rate):
+    with pytest.raises(InputError, match=f"line 3, column 'value': {rate} looks like a rate"):
+        load(f"agent,value,n\na,0,12\nb,{rate},140\n", **{f"{kind}_column": "n"})
+
+
+def test_draws_and_weighted_surveys_may_count_in_fractions(load):
+    assert by_agent(load("agent,value,n\na,3.5,7\n", trials_column="n")) == {"a": [3.5]}
+    assert by_agent(load("agent,value,n\na,3.2,7.7\n", trials_column="n")) == {"a": [3.2]}
+
+
 def test_a_table_has_one_kind_of_weight(load):
     with pytest.raises(InputError, match="at most one of"):
         load("agent,value,n,e\na,1,2,3\n", trials_column="n", error_column="e")
