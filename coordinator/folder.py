@@ -17,7 +17,7 @@ from colme.coordinator.run.member import Member
 from colme.coordinator.run.run import Run
 from colme.coordinator.store.database import DATABASE_FILE, Database
 from colme.coordinator.store.learnt import fleet_gain, metric_gains, read_fleet, read_models
-from colme.coordinator.store.tables import agent_tables, metrics_table
+from colme.coordinator.store.tables import agent_tables, live_metrics, metrics_table
 from colme.coordinator.store.tracked import read_alerts, read_tracks
 from colme.estimate.tracking.tracks import alerts_table
 from colme.protocol.errors import InputError
@@ -152,7 +152,10 @@ def collect_result(run: Run, folder: Path | None) -> Result:
         "warnings": run.job.notes,
     }
     estimates, links = agent_tables(run.job, run.database)
-    metrics = metrics_table(run.job, run.database.totals())
+    if run.settings.schedule.live:
+        metrics = live_metrics(run.job, run.database)
+    else:
+        metrics = metrics_table(run.job, run.database.totals())
     models = read_models(run.settings, run.database)
     tracks, alerts = read_tracks(run.database), {}
     if "now" in estimates:

@@ -7,6 +7,9 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from time import monotonic
 
+from aiohttp import web
+
+from colme.protocol.reports import HEARTBEAT, ReportStream
 from colme.coordinator.experiment.job import Job
 from colme.coordinator.folder import LOG_FILE, URL_FILE, claim_folder, collect_result
 from colme.coordinator.run.member import Member
@@ -22,7 +25,7 @@ from colme.net.client import describe
 from colme.net.security import Security
 from colme.net.server import Server
 from colme.protocol import limits
-from colme.protocol.control import CONTROL_PATH, Ack, Register, decode_register, decode_report
+from colme.protocol.control import CONTROL_PATH, Ack, Poll, Register, decode_register
 from colme.protocol.errors import ColmeError, InputError, ProtocolError, RefusedError, UnfitError
 from colme.protocol.handshake import Refusal
 from colme.protocol.identity import NO_ADDRESS
@@ -48,6 +51,11 @@ class Coordinator:
         self._channels: dict[Member, Channel] = {}
         self._probes: set[asyncio.Task[None]] = set()
         self._changed = asyncio.Event()
+        """Cuts short the pause between two ticks."""
+        self._stirred = asyncio.Event()
+        """Ends the sleep of a calm run."""
+        self.has_news = asyncio.Event()
+        """For whoever shows the status to clear."""
         self._failure: ColmeError | None = None
 
     @classmethod
@@ -66,6 +74,7 @@ class Coordinator:
         ):
             coordinator = cls(Run(job, database, monotonic()), out, probe=standalone)
             server.add_channel(CONTROL_PATH, coordinator._serve_node)
+            server.app.on_response_prepare.append(coordinator._answering)
             add_routes(server, coordinator.run)
             add_member_routes(server, coordinator.run, security.token)
             async with server.listening(listen) as bound:
@@ -85,19 +94,40 @@ class Coordinator:
 
     def stop(self) -> None:
         self.run.stop(monotonic())
+        self._hurry()
+
+    def pause(self) -> None:
+        self.run.pause(monotonic())
+        self._hurry()
+
+    def _hurry(self) -> None:
         self._changed.set()
+        self._stir()
+
+    def _stir(self) -> None:
+        self._stirred.set()
+        self.has_news.set()
+
+    async def _answering(self, request: web.Request, response: web.StreamResponse) -> None:
+        if self.run.orders or request.method == "POST":
+            self._stir()
 
     def node_exited(self, name: str, status: int | None, last_words: str) -> None:
         """For launchers: this node's process has ended, and will not be started again."""
         ending = f"signal {-status}" if status and status < 0 else f"exit status {status}"
         cause = "; ".join(filter(None, [ending if status is not None else "", last_words]))
         self.run.abandon(name, cause, monotonic())
-        self._changed.set()
+        self._hurry()
 
     async def finish(self) -> Result:
         while not self.run.is_over:
+            if not self.run.orders and (seconds := self.run.sleep(monotonic())):
+                await wait_for_event(self._stirred, seconds)
+            else:
+                self.has_news.set()
             await wait_for_event(self._changed, TICK_SECONDS)
             self._changed.clear()
+            self._stirred.clear()
             if self._failure:
                 raise self._failure
             await self._send_orders()
@@ -118,7 +148,7 @@ class Coordinator:
             registration = decode_register(await channel.receive())
         self.run.admissions.check(registration, channel.key)
         await self._make_way_for(registration)
-        member = None
+        member, reports = None, ReportStream()
         patience = (
             limits.HANDSHAKE_SECONDS + self.run.silence_seconds + self.run.settings.launch.grace
         )
@@ -127,16 +157,21 @@ class Coordinator:
             self._channels[member] = channel
             self._check_address(registration)
             while True:
+                self._stir()
                 await self._send_orders()
                 await channel.send_message(Ack(show=member.watched(monotonic())))
-                # A machine that lost power leaves its connection open for good.
-                async with asyncio.timeout(patience):
-                    report = decode_report(await channel.receive())
-                if self._channels.get(member) is not channel:
-                    return
-                self.run.take_report(member, report, monotonic())
+                while True:
+                    # A machine that lost power leaves its connection open for good.
+                    async with asyncio.timeout(patience):
+                        data = await channel.receive()
+                    if self._channels.get(member) is not channel:
+                        return
+                    if data != HEARTBEAT:
+                        break
+                    self.run.hear(member, monotonic())
+                self.run.take_report(member, report := reports.unpack(data), monotonic())
                 if report.ending:
-                    self._changed.set()
+                    self._hurry()
                 else:
                     # Reports that arrive together share one wait for the disk. A last one must
                     # be answered before the run can end.
@@ -149,6 +184,7 @@ class Coordinator:
         except ColmeError as error:
             self._failure = error
         finally:
+            self._stir()
             if member and self._channels.get(member) is channel:
                 del self._channels[member]
                 self.run.disconnected(member)
@@ -159,6 +195,7 @@ class Coordinator:
         if rival is None or rival not in self._channels:
             return
         began = monotonic()
+        await self._channels[rival].send_message(Poll())
         while rival.record.instance != registration.instance and rival in self._channels:
             if rival.record.ending or monotonic() > began + RIVAL_SECONDS:
                 break

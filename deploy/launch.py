@@ -70,13 +70,21 @@ async def _until(interruption: Interruption) -> None:
 async def _follow(
     coordinator: Coordinator, interruption: Interruption, watch: Watch | None
 ) -> None:
-    while not interruption.caught:
-        if watch:
-            watch(coordinator.status())
-        await asyncio.sleep(WATCH_SECONDS)
+    loop, has_news = asyncio.get_running_loop(), coordinator.has_news
+    interruption.wake = lambda: loop.call_soon_threadsafe(has_news.set)
+    try:
+        while not interruption.caught:
+            has_news.clear()
+            if watch:
+                watch(coordinator.status())
+            await asyncio.sleep(WATCH_SECONDS)
+            if not interruption.caught:
+                await has_news.wait()
+    finally:
+        interruption.wake = None
     if not coordinator.run.mode.has_last_round and interruption.caught != signal.SIGINT:
         # A service manager's restart, or a reboot, must not take the agents down with it.
-        coordinator.run.pause(monotonic())
+        coordinator.pause()
     else:
         coordinator.stop()
 

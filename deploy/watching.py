@@ -20,9 +20,12 @@ class Interruption:
     """A signal handler that only takes note, so that the run ends between two steps."""
 
     caught: signal.Signals | None = None
+    wake: Callable[[], object] | None = None
 
     def __call__(self, caught: signal.Signals) -> None:
         self.caught = caught
+        if self.wake:
+            self.wake()
 
 
 def draw_report(result: Result, interruption: Interruption) -> None:

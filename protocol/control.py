@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
+import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field, model_validator
 
+from colme.protocol.arrays import FLOAT, Floats
 from colme.protocol import limits
 from colme.protocol.codec import Decoder, Index, Message, Name, RoundNumber, Tally, Text
 from colme.protocol.estimate import COLUMNS
@@ -101,6 +104,13 @@ class Batch(Message):
     """A `reading` record for each of those rounds and each agent."""
     ids: bytes = b""
     """A gateway's agents at the time."""
+    times: bytes = b""
+    """In a live run, when each round ran, by the node's wall clock."""
+
+    def times_of(self, rounds: ArrayLike) -> Floats:
+        """NaN if unknown. An event between two rounds may name one just outside the batch."""
+        times = np.frombuffer(self.times, FLOAT) if self.times else np.array([np.nan])
+        return times.take(np.asarray(rounds, np.int64) - self.first_round, mode="clip")
 
 
 class Snapshot(Message):
@@ -125,6 +135,10 @@ class Snapshot(Message):
 class Report(Message):
     type: Literal["report"] = "report"
     round: RoundNumber = 0
+    clock: float | None = None
+    """A live node's wall clock, so that it need not agree with the coordinator's."""
+    tracked: Annotated[float, Field(ge=0, le=1)] = 1.0
+    """The share of an experiment's steps through time that are done."""
     messages: Tally = 0
     sent_bytes: Tally = 0
     troubled_peers: dict[Name, Health] = Field(default_factory=dict)
@@ -223,6 +237,12 @@ class Ack(Message):
     """Those that someone has open on the dashboard."""
 
 
+class Poll(Message):
+    """Report soon, even with no news."""
+
+    type: Literal["poll"] = "poll"
+
+
 class Reset(Message):
     type: Literal["reset"] = "reset"
     agent: Index
@@ -232,7 +252,7 @@ class Stop(Message):
     type: Literal["stop"] = "stop"
 
 
-Order = Assignment | Network | Ack | Reset | Stop | Refusal
+Order = Assignment | Network | Ack | Poll | Reset | Stop | Refusal
 
 decode_register = Decoder[Register](Register)
 decode_report = Decoder[Report](Report)

@@ -13,10 +13,8 @@ from colme.protocol.errors import InputError
 PROVISIONAL = 2**30
 """A gateway numbers its new series from here, until the coordinator has given them numbers."""
 
-SAMPLE_AGE = "last_sample_age"
-"""A live node's column of seconds since each last sample: ∞ before the first, NaN if unknown."""
 SAMPLED_AT = "last_sample_at"
-"""What the coordinator stores in its place, in seconds since 1970."""
+"""A live node's column of when each last sample came: −∞ before the first, NaN if unknown."""
 
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 

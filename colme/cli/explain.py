@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from colme.coordinator.explain.explanation import Dated
 from colme.cli.operate import ask_about_run, folder_of, from_run_or_folder
 from colme.cli.options import subcommand
 from colme.cli.terminal import say, say_table
@@ -46,6 +47,10 @@ def _print(explanation: Explanation) -> None:
     def cells(reading: Reading) -> tuple[object, ...]:
         return reading.samples, show(reading.local_mean, digits), show(reading.estimate, digits)
 
+    def when(entry: Dated) -> object:
+        return entry.when if explanation.time else entry.round
+
+    clock = "time" if explanation.time else "round"
     columns = ("samples", "own mean", "estimate")
     say(f"{explanation.agent} ({explanation.algorithm}, on node {explanation.node})")
     for sentence in explanation.summary:
@@ -58,12 +63,12 @@ def _print(explanation: Explanation) -> None:
     if events := explanation.events:
         earlier = explanation.earlier_events
         _heading("Events" + (f" (after {earlier:,} earlier ones)" if earlier else ""))
-        say_table(("round", "what happened"), [(e.round, e.text) for e in events], INDENT)
+        say_table((clock, "what happened"), [(when(e), e.text) for e in events], INDENT)
     if history := explanation.history:
         _heading("History")
         places = {line * (len(history) - 1) // (HISTORY_LINES - 1) for line in range(HISTORY_LINES)}
-        rows = [(history[place].round, *cells(history[place])) for place in sorted(places)]
-        say_table(("round", *columns), rows, INDENT)
+        rows = [(when(history[place]), *cells(history[place])) for place in sorted(places)]
+        say_table((clock, *columns), rows, INDENT)
 
 
 def _print_model(e: Explanation) -> None:

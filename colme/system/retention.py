@@ -1,23 +1,19 @@
-"""Which past rounds of a live run are kept: all recent ones, and ever fewer of the older."""
+"""Which moments of a live run's past are kept: all recent ones, and ever fewer of the older."""
 
-from collections.abc import Iterator
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-RECENT_ROUNDS = 1000
-FIRST_STRIDE = 100
+RECENT_SECONDS = 64.0
+KEPT_A_DOUBLING = 32
 
 
-def tiers(newest: int, recent: int) -> Iterator[tuple[int, int]]:
-    """Pairs of (round, stride): before that round, only multiples of the stride are kept.
+def kept(times: ArrayLike, now: float) -> NDArray[np.bool_]:
+    """The last moment of each span, where spans double in length as their age does.
 
-    The stride grows tenfold with each tenfold of age, so what is kept grows as a logarithm.
+    What is kept grows as the logarithm of the age. Times must be in order.
     """
-    age, stride = recent, FIRST_STRIDE
-    while age < newest:
-        yield newest - age, stride
-        age, stride = 10 * age, 10 * stride
-
-
-def keeps_any(first: int, last: int, newest: int, recent: int) -> bool:
-    """Whether a round from `first` to `last` is kept."""
-    stride = max((stride for before, stride in tiers(newest, recent) if last < before), default=1)
-    return last - last % stride >= first
+    moments = np.asarray(times, float)
+    ages = now - moments
+    spans = 2 ** np.floor(np.log2(np.maximum(ages, RECENT_SECONDS) / KEPT_A_DOUBLING))
+    is_last: NDArray[np.bool_] = moments // spans != np.append(moments[1:], now + spans[-1:]) // spans
+    return is_last | (ages < RECENT_SECONDS)

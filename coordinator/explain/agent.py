@@ -24,7 +24,7 @@ from colme.estimate.models.fitted import FIGURES, MAX_VERDICTS, VERDICT, Models,
 from colme.protocol import limits
 from colme.protocol.arrays import Array, Floats, find
 from colme.protocol.errors import InputError
-from colme.protocol.estimate import Figures, cells_of
+from colme.protocol.estimate import Figures, cells_of, time_text
 from colme.protocol.records import EVENT_KINDS
 from colme.protocol.series import Series
 from colme.settings.models import ModelSettings
@@ -90,6 +90,9 @@ def explain(database: Database, snapshot: RunSnapshot, name: str) -> Explanation
         node_missing=record.ending is None
         and (record.departed or database.facts.state != "running"),
     )
+    times = database.times(node)
+    for entry in (explanation, *explanation.events, *explanation.history):
+        entry.time = time_text(round(times.get(entry.round, math.nan), 3)) or None
     _add_model(explanation, database, snapshot, row)
     explanation.summary = summarize(explanation, circumstances)
     return explanation

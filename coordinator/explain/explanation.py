@@ -9,8 +9,17 @@ Vector = list[float | None]
 """A number for each coordinate; None where it is unknown or unbounded."""
 
 
-class Reading(Documented):
+class Dated(Documented):
     round: int
+    time: str | None = None
+    """In a live run, where each node counts its own rounds: when that was, in ISO 8601."""
+
+    @property
+    def when(self) -> str:
+        return f"{self.time[:19].replace('T', ' ')} UTC" if self.time else f"round {self.round:,}"
+
+
+class Reading(Dated):
     samples: int
     local_mean: Vector
     estimate: Vector
@@ -32,8 +41,7 @@ class Evidence(Documented):
     """A wider gap cuts a link; a new link needs a narrower one."""
 
 
-class Event(Documented):
-    round: int
+class Event(Dated):
     kind: EventKind
     peer: str | None
     evidence: Evidence | None

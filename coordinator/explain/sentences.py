@@ -123,7 +123,7 @@ def _standing(e: Explanation, level: float) -> str:
     if is_bounded:
         ends = f"{show(e.pooled_low, digits)} to {show(e.pooled_high, digits)}"
         estimates += f", with a {100 * level:g}% interval of {ends}"
-    start = f"At round {e.round:,}, {e.agent} {estimates}."
+    start = f"At {e.when}, {e.agent} {estimates}."
     if not e.samples:
         return f"{start} It has no samples of its own."
     own = (

@@ -35,6 +35,7 @@ class Member:
     unreachable: dict[str, str] = field(default_factory=dict)
     waiting_for: list[str] = field(default_factory=list)
     skipped_lines: int = 0
+    tracked: float = 1.0
     looked_at: dict[Series, float] = field(default_factory=dict)
     """When the dashboard last asked for each series."""
     tracks: bytes = b""

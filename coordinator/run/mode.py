@@ -3,6 +3,11 @@
 import logging
 import math
 
+import numpy as np
+
+from colme.protocol import limits
+from colme.protocol.control import Batch
+from colme.protocol.records import METRIC_ROW, records_from
 from colme.coordinator.experiment.job import Job
 from colme.coordinator.run.member import Member
 from colme.coordinator.store.database import Database, NodeRecord
@@ -41,12 +46,14 @@ class Lockstep:
     def resume(self, member: Member) -> None:
         """A restarted coordinator has read this node from the database."""
 
-    def admit_rounds(self, database: Database, record: NodeRecord, first: int, last: int) -> bool:
-        """Prepare for a node's metrics of these rounds; False if they are not to be stored."""
-        if (gap := first - record.metrics_through - 1) > 0:
+    def take_batch(self, database: Database, record: NodeRecord, batch: Batch, time: float) -> None:
+        if (gap := batch.first_round - record.metrics_through - 1) > 0:
             log.warning("the metrics of %d rounds of node %s were lost", gap, record.name)
             record.lost_metric_rounds += gap
-        return True
+        is_repeat = database.has_batch(record.node, batch)
+        database.put_batch(record.node, batch)
+        # A repeat leaves the later rounds stored.
+        record.metrics_through = max(_last_round(batch), record.metrics_through * is_repeat)
 
 
 class Live:
@@ -74,12 +81,20 @@ class Live:
         else:
             member.record.ending = None
 
-    def admit_rounds(self, database: Database, record: NodeRecord, first: int, last: int) -> bool:
+    def take_batch(self, database: Database, record: NodeRecord, batch: Batch, time: float) -> None:
         # Live rounds are never run twice, and the copy that a repeat would replace may be gone.
-        if first <= record.metrics_through:
-            return False
-        database.thinner.thin(record.node, record.hosted, record.metrics_through, last)
-        return True
+        if batch.first_round <= record.metrics_through:
+            return
+        record.metrics_through = _last_round(batch)
+        for row in records_from(batch.metrics, METRIC_ROW)[-1:]:
+            counts = np.nan_to_num([row["agents"], row["live_links"]]).clip(0, limits.MAX_COUNT)
+            record.counted = tuple(counts.tolist())
+        database.put_past(record.node, batch)
+        database.thinner.thin_node(record.node, record.hosted, time)
+
+
+def _last_round(batch: Batch) -> int:
+    return batch.first_round + len(batch.metrics) // METRIC_ROW.itemsize - 1
 
 
 Mode = Lockstep | Live

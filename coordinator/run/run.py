@@ -6,7 +6,8 @@ The caller reports what happened and what time it is, and delivers `orders`.
 import logging
 import math
 import secrets
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 
 from pydantic_core import to_json
 
@@ -29,9 +30,9 @@ from colme.coordinator.run.roster import Roster
 from colme.coordinator.store.database import Database, NodeRecord
 from colme.coordinator.store.facts import RunState
 from colme.coordinator.store.learnt import fleet_gain, read_fleet
-from colme.coordinator.store.rows import refitted_report
+from colme.coordinator.store.rows import refitted_report, retimed
 from colme.protocol.arrays import Ints, ids_from
-from colme.protocol.control import Batch, Holdings, Order, Register, Report, Stop
+from colme.protocol.control import Batch, Holdings, Order, Poll, Register, Report, Stop
 from colme.protocol.errors import InputError, ProtocolError, RefusedError
 from colme.protocol.handshake import Refusal
 from colme.protocol.identity import REVOKED_KEY, TOKEN_KEY
@@ -42,17 +43,21 @@ from colme.system.wording import some_of
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.1
+IDLE_SECONDS = 3600.0
 STOP_SECONDS = 2.0
 LEAST_PATIENCE_SECONDS = 2.0
 
 
 class Run:
-    def __init__(self, job: Job, database: Database, now: float) -> None:
-        self.job = job
+    def __init__(
+        self, job: Job, database: Database, now: float, clock: Callable[[], float] = time.time
+    ) -> None:
+        """The wall `clock` only dates what is stored."""
+        self.job, self._clock = job, clock
         self.settings = job.settings
         self.database = database
         self.silence_seconds = max(self.settings.schedule.peer_timeout, LEAST_PATIENCE_SECONDS)
-        """A node that sends no report for this long is dead."""
+        """A node that says nothing for this long is dead."""
         self.mode = mode_of(job)
         facts = database.facts
         self.resumed = bool(facts.id)
@@ -69,6 +74,7 @@ class Run:
         self._began_at = self._ticked_at = now
         self._deadline = now + self.settings.launch.start_timeout if waiting else math.inf
         self._stopping = False
+        self._noted = (0.0, 0.0)
         self._learnt: tuple[Gain, Fleet | dict[str, Fleet] | None] | None = None
         for member in self.members.values():
             self.mode.resume(member)
@@ -229,6 +235,11 @@ class Run:
             if member is not but and member.connected and member.record.ending is None:
                 self.orders.append((member, self.roster.network(member)))
 
+    def poll(self, member: Member) -> None:
+        """Ask for a report, which a node with no news would not send."""
+        if member.connected:
+            self.orders.append((member, Poll()))
+
     def tell_everyone(self) -> None:
         if self.state == "running":
             self.tell(self.members.values())
@@ -250,8 +261,8 @@ class Run:
             self.database.put_record(record)
             self.tell(self.roster.peers_of(member))
 
-    def take_report(self, member: Member, report: Report, now: float) -> None:
-        """Stored when this returns, so it may be acknowledged."""
+    def hear(self, member: Member, now: float) -> None:
+        """A heartbeat, or a report."""
         if member.record.key == REVOKED_KEY:
             raise revoked(member.name)
         if self.state == "running" and self.members.get(member.name) is not member:
@@ -261,9 +272,13 @@ class Run:
             log.info("node %s is back", member.name)
         member.heard_at = member.last_report_at = now
         member.health = "alive"
+
+    def take_report(self, member: Member, report: Report, now: float) -> None:
+        """Stored when this returns, so it may be acknowledged."""
+        self.hear(member, now)
         if self.state != "running":
             return
-        record = member.record
+        record, time = member.record, self._clock()
         if record.gateway:
             if report.new_series:
                 with self.database.transaction():
@@ -271,6 +286,7 @@ class Run:
                         self._reassign(member)
             report = refitted_report(report, member.agents, member.series)
         check_report(self.settings, record.hosted, report)
+        retimed(report, time)
         if member.is_invited:
             keep_to_own(report, member.agents)
             most = furthest_credible(
@@ -282,22 +298,27 @@ class Run:
                 log.warning("%s lost peer %s: %s", member.name, peer, report.unreachable[peer])
         member.troubled_peers, member.unreachable = report.troubled_peers, report.unreachable
         member.waiting_for, member.skipped_lines = report.waiting_for, report.skipped_lines
+        member.tracked = report.tracked
+        if report.tracks and not (self.job.plans or member.is_invited):
+            member.tracks = report.tracks
+        if report.round:
+            record.messages, record.sent_bytes = report.messages, report.sent_bytes
+        is_as_stored = report.round == record.round and report.durable <= record.durable
+        has_figures = report.batches or report.snapshot or report.alerts is not None
+        if report.clock and is_as_stored and not (has_figures or report.ending or record.ending):
+            return  # The count of bytes alone is not worth a write to the disk.
         with self.database.transaction():
             for batch in report.batches:
-                self._take_batch(record, batch)
+                self.mode.take_batch(self.database, record, batch, time)
             if report.snapshot:
-                self.database.put_snapshot(record.node, report.snapshot)
+                self.database.put_snapshot(record.node, report.snapshot, report.clock and time)
                 record.clipped = clipped_by(member.agents, report.snapshot)
                 self._learnt = None
             if report.tracks and self.job.plans:
                 self.database.put_tracked(record.node, "tracks", report.tracks)
-            elif report.tracks and not member.is_invited:
-                member.tracks = report.tracks
             if report.alerts is not None:
                 self.database.put_tracked(record.node, "alerts", to_json(report.alerts))
-            if report.round:
-                record.round = report.round
-                record.messages, record.sent_bytes = report.messages, report.sent_bytes
+            record.round = report.round or record.round
             record.ending = report.ending
             record.durable |= report.durable
             self.roster.furthest_round = max(self.roster.furthest_round, report.round)
@@ -310,14 +331,6 @@ class Run:
                     self.depart(member)
         if report.ending:
             self._end_if_over(now)
-
-    def _take_batch(self, record: NodeRecord, batch: Batch) -> None:
-        last_round = batch.first_round + len(batch.metrics) // METRIC_ROW.itemsize - 1
-        if self.mode.admit_rounds(self.database, record, batch.first_round, last_round):
-            is_repeat = self.database.has_batch(record.node, batch)
-            self.database.put_batch(record.node, batch)
-            # A repeat leaves the later rounds stored.
-            record.metrics_through = max(last_round, record.metrics_through * is_repeat)
 
     def depart(self, member: Member) -> None:
         member.record.departed = True
@@ -359,6 +372,16 @@ class Run:
     def fail(self, error: str, now: float) -> None:
         self._finish("failed", now, error)
 
+    def sleep(self, now: float) -> float:
+        """For how long no `tick` is needed, unless something happens. The caller may then rest."""
+        members = self.members.values()
+        is_calm = all(member.connected and member.health == "alive" for member in members)
+        if self.mode.has_last_round or self._stopping or not is_calm:
+            return 0.0
+        heard_at = min((member.heard_at for member in members), default=now + IDLE_SECONDS)
+        self._ticked_at = max(now, heard_at + self.silence_seconds / 2)
+        return self._ticked_at - now
+
     def tick(self, now: float) -> None:
         if self.is_over:
             return
@@ -369,7 +392,21 @@ class Run:
             for member in list(self.members.values()):
                 member.heard_at = min(now, member.heard_at + starved)
                 self._check_silence(member, now - member.heard_at)
+            self._note_moment()
         self._end_if_over(now)
+
+    def _note_moment(self, *, is_last: bool = False) -> None:
+        """Live nodes run rounds as they need them, so the fleet's totals go by time."""
+        if self.mode.has_last_round:
+            return
+        working = [m.record.counted for m in self.members.values() if m.is_working]
+        counted = sum(agents for agents, _ in working), sum(links for _, links in working)
+        if self._stopping:
+            counted = self._noted  # The fleet is shown as it was, and not as it winds down.
+        if counted != self._noted or (is_last and counted[0]):
+            self._noted = counted
+            with self.database.transaction():
+                self.database.put_moment(self._clock(), self.roster.furthest_round, *counted)
 
     def _check_silence(self, member: Member, silence: float) -> None:
         timeout = self.silence_seconds
@@ -426,6 +463,7 @@ class Run:
         return f"waiting for {wanted - here} of {wanted} agents{connected}"
 
     def _finish(self, state: RunState, now: float, error: str | None = None) -> None:
+        self._note_moment(is_last=True)
         self.state, self.error = state, error
         with self.database.transaction():
             self.database.facts.state = state

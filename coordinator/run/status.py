@@ -26,7 +26,8 @@ def status_of(run: Run, now: float) -> Status:
     counted = responsive or members
     reported = min((m.record.metrics_through for m in counted if m.record.hosted), default=0)
     reached = min((member.record.round for member in counted), default=0)
-    row = metrics_table(run.job, run.database.totals([reported]))
+    database, is_live = run.database, run.settings.schedule.live
+    row = metrics_table(run.job, database.timeline(1)[1] if is_live else database.totals([reported]))
     gain, fleet = run.learnt()
     return Status(
         state=run.state,
@@ -75,6 +76,8 @@ def _detail(run: Run, members: list[Member]) -> str:
         return f"dead: {some_of(dead)}"
     if members and run.settings.schedule.live and all(member.is_dial_only for member in members):
         return "every node is dial-only; start one that listens"
+    if (tracked := min((member.tracked for member in members), default=1)) < 1 and not run.is_over:
+        return f"tracked {math.floor(100 * tracked)}% of the steps"
     at_last_round = run.roster.furthest_round == run.settings.method.rounds
     return "settling" if run.settings.estimates.settle and at_last_round and not run.is_over else ""
 

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import sqlite3
-import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -15,12 +14,12 @@ from colme.coordinator.store.connection import connected, failure, logging_ahead
 from colme.coordinator.store.facts import Facts
 from colme.coordinator.store.rows import refitted, refitted_snapshot
 from colme.coordinator.store.thinning import Thinner
-from colme.protocol.arrays import ID, Array, Floats, Ints, from_column, ids_from, to_column
+from colme.protocol.arrays import FLOAT, ID, Array, Floats, Ints, from_column, ids_from, to_column
 from colme.protocol.control import Batch, Ending, Snapshot
 from colme.protocol.errors import InputError, ProtocolError
 from colme.protocol.identity import TOKEN_KEY
 from colme.protocol.records import EVENT, METRICS, SCORE, reading, records_from
-from colme.protocol.series import SAMPLE_AGE, SAMPLED_AT, Series, series_of
+from colme.protocol.series import Series, series_of
 
 DATABASE_FILE = "coordinator.db"
 DATABASE_FORMAT = 3
@@ -41,7 +40,14 @@ CREATE TABLE extra_columns (node INTEGER, name TEXT, data BLOB, PRIMARY KEY (nod
 CREATE TABLE scores (node INTEGER PRIMARY KEY, data BLOB);
 CREATE TABLE models (node INTEGER, name TEXT, data BLOB, PRIMARY KEY (node, name));
 """,
-    "CREATE TABLE tracked (node INTEGER, name TEXT, data BLOB, PRIMARY KEY (node, name));",
+    """
+CREATE TABLE tracked (node INTEGER, name TEXT, data BLOB, PRIMARY KEY (node, name));
+CREATE TABLE timeline (time REAL, round INTEGER, agents REAL, live_links REAL);
+ALTER TABLE snapshots ADD COLUMN time REAL;
+ALTER TABLE events ADD COLUMN times BLOB;
+ALTER TABLE history ADD COLUMN time REAL;
+CREATE INDEX moments ON history (node, time);
+""",
 ]
 TOTALS = ("round", *METRICS)
 ADD_TOTALS = (
@@ -65,6 +71,8 @@ class NodeRecord(BaseModel):
     sent_bytes: int = 0
     metrics_through: int = 0
     lost_metric_rounds: int = 0
+    counted: tuple[float, float] = (0, 0)
+    """In a live run, its agents and their links in the last of those rounds."""
     ending: Ending | None = None
     departed: bool = False
     """Its agents are out of the graph."""
@@ -209,19 +217,23 @@ class Database:
         for row in self._db.execute(query):
             yield Placement.read(*row)
 
-    def put_snapshot(self, node: int, snapshot: Snapshot) -> None:
-        row = (node, snapshot.round, snapshot.agents, snapshot.links)
-        self._db.execute("INSERT OR REPLACE INTO snapshots VALUES (?, ?, ?, ?)", row)
-        self._db.execute("DELETE FROM extra_columns WHERE node = ?", (node,))
-        named = dict(snapshot.columns)
-        if ages := named.pop(SAMPLE_AGE, None):
-            # Ages travel, so that the clocks of two machines need not agree.
-            named[SAMPLED_AT] = to_column(time.time() - from_column(ages, 1))
-        columns = [(node, name, data) for name, data in named.items()]
-        self._db.executemany("INSERT INTO extra_columns VALUES (?, ?, ?)", columns)
-        self._db.execute("INSERT OR REPLACE INTO scores VALUES (?, ?)", (node, snapshot.scores))
-        models = [(node, name, data) for name, data in snapshot.models.items()]
-        self._db.executemany("INSERT OR REPLACE INTO models VALUES (?, ?, ?)", models)
+    def put_snapshot(self, node: int, snapshot: Snapshot, time: float | None = None) -> None:
+        """SQLite writes only the pages that differ when a value of the same size is updated."""
+        self._db.execute(
+            "INSERT INTO snapshots VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (node) DO UPDATE "
+            "SET round = ?2, agents = ?3, links = ?4, time = coalesce(?5, time)",
+            (node, snapshot.round, snapshot.agents, snapshot.links, time),
+        )
+        query = "SELECT name FROM extra_columns WHERE node = ? ORDER BY rowid"
+        if [name for (name,) in self._db.execute(query, (node,))] != list(snapshot.columns):
+            self._db.execute("DELETE FROM extra_columns WHERE node = ?", (node,))
+        for table, named in (("extra_columns", snapshot.columns), ("models", snapshot.models)):
+            self._db.executemany(
+                f"INSERT INTO {table} VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET data = ?3",
+                [(node, name, data) for name, data in named.items()],
+            )
+        query = "INSERT INTO scores VALUES (?1, ?2) ON CONFLICT DO UPDATE SET data = ?2"
+        self._db.execute(query, (node, snapshot.scores))
 
     def put_tracked(self, node: int, name: str, data: bytes) -> None:
         self._db.execute("INSERT OR REPLACE INTO tracked VALUES (?, ?, ?)", (node, name, data))
@@ -282,18 +294,37 @@ class Database:
             self._db.execute(f"DELETE FROM events {later}", place)
         self._add_totals(batch.first_round, from_column(batch.metrics, len(METRICS)))
         self._db.execute("INSERT INTO batches VALUES (?, ?, ?)", (*place, batch.metrics))
+        self.put_past(node, batch)
+
+    def put_past(self, node: int, batch: Batch) -> None:
+        """A batch's events and history."""
         if batch.events:
-            self._db.execute(
-                "INSERT OR REPLACE INTO events VALUES (?, ?, ?)", (*place, batch.events)
-            )
-        size = len(batch.history) // max(len(batch.history_rounds), 1)
+            times = batch.times_of(np.frombuffer(batch.events, EVENT)["round"])
+            row = (node, batch.first_round, batch.events, to_column(times) if batch.times else None)
+            self._db.execute("INSERT OR REPLACE INTO events VALUES (?, ?, ?, ?)", row)
+        rounds = batch.history_rounds
+        size = len(batch.history) // max(len(rounds), 1)
         self._db.executemany(
-            "INSERT OR REPLACE INTO history VALUES (?, ?, ?)",
+            "INSERT OR REPLACE INTO history VALUES (?, ?, ?, ?)",  # SQLite stores NaN as NULL.
             [
-                (node, round_number, batch.history[row * size : (row + 1) * size])
-                for row, round_number in enumerate(batch.history_rounds)
+                (node, rounds[row], batch.history[row * size : (row + 1) * size], time)
+                for row, time in enumerate(batch.times_of(rounds).tolist())
             ],
         )
+
+    def put_moment(self, time: float, round_number: int, agents: float, live_links: float) -> None:
+        """How a live run stands from now on."""
+        row = (time, round_number, agents, live_links)
+        self._db.execute("INSERT INTO timeline VALUES (?, ?, ?, ?)", row)
+        self.thinner.thin_timeline(time)
+
+    def timeline(self, most: int = -1) -> tuple[Floats, Floats]:
+        """The times of a live run's latest moments, and a row of TOTALS for each."""
+        query = "SELECT * FROM timeline ORDER BY rowid DESC LIMIT ?"
+        rows = self._db.execute(query, (most,)).fetchall() if self._format > 2 else []
+        moments, totals = np.reshape(rows[::-1], (-1, 4)), np.zeros((len(rows), len(TOTALS)))
+        totals[:, [*map(TOTALS.index, ("round", "agents", "live_links"))]] = moments[:, 1:]
+        return moments[:, 0], totals
 
     def _add_totals(self, first_round: int, rows: Floats) -> None:
         numbered = enumerate(rows.tolist(), first_round)
@@ -309,6 +340,20 @@ class Database:
     def events(self, node: int) -> Array:
         query = "SELECT data FROM events WHERE node = ? ORDER BY first_round"
         return np.frombuffer(b"".join(data for (data,) in self._db.execute(query, (node,))), EVENT)
+
+    def times(self, node: int) -> dict[int, float]:
+        """When the rounds of a live node's snapshot, history and events ran."""
+        if self._format < 3:
+            return {}
+        times: dict[int, float] = {}
+        query = "SELECT data, times FROM events WHERE node = ? AND times NOTNULL"
+        for data, column in self._db.execute(query, (node,)):
+            rounds = np.frombuffer(data, EVENT)["round"].tolist()
+            times |= zip(rounds, np.frombuffer(column, FLOAT).tolist(), strict=True)
+        for table in ("snapshots", "history"):
+            query = f"SELECT round, time FROM {table} WHERE node = ? AND time NOTNULL"
+            times |= self._db.execute(query, (node,))
+        return times
 
     def history(self, node: int, place: int, dimensions: int) -> tuple[Ints, Array]:
         """The rounds, and in each a `reading` record of the node's agent at `place`."""

@@ -6,7 +6,7 @@ from colme.protocol.arrays import FLOAT, Ints, find, ids_from, to_column
 from colme.protocol.control import Batch, Report, Snapshot
 from colme.protocol.errors import ProtocolError
 from colme.protocol.records import EVENT
-from colme.protocol.series import PROVISIONAL, Series
+from colme.protocol.series import PROVISIONAL, SAMPLED_AT, Series
 
 
 def refitted(data: bytes, had: Ints, wanted: Ints, tables: int = 1) -> bytes:
@@ -46,6 +46,17 @@ def refitted_report(report: Report, ids: Ints, series: list[Series]) -> Report:
         snapshot = refitted_snapshot(report.snapshot, had, ids)
     batches = [_refitted_batch(batch, ids) for batch in report.batches]
     return report.model_copy(update={"snapshot": snapshot, "batches": batches})
+
+
+def retimed(report: Report, time: float) -> None:
+    """From the node's clock to the coordinator's, which says `time`."""
+    skew = time - (time if report.clock is None else report.clock)
+    for batch in report.batches:
+        if len(batch.times) % FLOAT.itemsize:
+            raise ProtocolError("a batch of metrics has the wrong shape")
+        batch.times = to_column(np.fmin(np.frombuffer(batch.times, FLOAT) + skew, time).clip(0))
+    if report.snapshot and (column := report.snapshot.columns.get(SAMPLED_AT)):
+        report.snapshot.columns[SAMPLED_AT] = to_column(np.frombuffer(column, FLOAT) + skew)
 
 
 def _refitted_batch(batch: Batch, ids: Ints) -> Batch:

@@ -5,11 +5,19 @@ from operator import itemgetter
 
 import numpy as np
 
+from colme.protocol.estimate import time_text
 from colme.coordinator.experiment.job import Job
 from colme.coordinator.store.database import TOTALS, Database
 from colme.coordinator.store.snapshot import link_keys, read_snapshot, rows_of
 from colme.protocol.arrays import Array, Floats, distinct, find, pairs_from
 from colme.results.outcome import Table
+
+
+def live_metrics(job: Job, database: Database) -> Table:
+    """A row for each change in the fleet, after those that colme 0.1 stored for each round."""
+    earlier, (times, totals) = database.totals(), database.timeline()
+    texts = np.array([""] * len(earlier) + [*map(time_text, times.round(3).tolist())], object)
+    return metrics_table(job, np.vstack((earlier, totals))) | {"time": texts}
 
 
 def metrics_table(job: Job, totals: Floats) -> Table:

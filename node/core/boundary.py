@@ -11,6 +11,7 @@ from colme.protocol.control import (
     Assignment,
     Batch,
     Network,
+    Poll,
     Promise,
     Register,
     Report,
@@ -144,7 +145,7 @@ class Leave:
     """Say goodbye, so that nobody waits for this node."""
 
 
-Order = Assignment | Network | Ack | Reset | Stop
+Order = Assignment | Network | Ack | Poll | Reset | Stop
 PeerEvent = PeerConnected | DialFailed | Received | Closed
 Event = (
     Tick
@@ -200,7 +201,7 @@ class Actions:
     """Drop the saved batches through this one, before the save."""
     read_backlog: bool = False
     send: Sequence[tuple[Socket, bytes | None]] = ()
-    """In order; None closes the connection."""
+    """In order; None closes the connection. Heartbeats to the coordinator are among them."""
     dial: Sequence[tuple[int, str]] = ()
     refuse: dict[Socket, ColmeError] = field(default_factory=dict)
     """Peers that dialled this node, and why they are turned away."""

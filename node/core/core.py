@@ -36,7 +36,8 @@ from colme.node.core.series.provisional import (
     merged,
 )
 from colme.node.core.view import View
-from colme.protocol.control import Ack, Assignment, Ending, Network, Register, Report, Reset, Stop
+from colme.protocol.control import Ack, Assignment, Ending, Network, Poll, Register, Report, Reset, Stop
+from colme.protocol.reports import HEARTBEAT
 from colme.protocol.errors import ColmeError, RefusedError
 
 log = logging.getLogger(__name__)
@@ -49,7 +50,7 @@ class Core:
 
     def __init__(self, setup: NodeSetup, stored: Mapping[str, bytes], now: float) -> None:
         self._setup = setup
-        self._saver = Saver(setup, stored, now)
+        self._saver = Saver(setup, stored)
         self._intake = Intake(setup, self._saver.name, self._saver.stored)
         self.name = self._saver.name
         self.view = View(self._intake, None)
@@ -90,6 +91,8 @@ class Core:
             case Ack() if reporter:
                 reporter.show = event.show.series if event.show else []
                 self._acknowledged(reporter, now)
+            case Poll() if reporter:
+                reporter.has_news = True
             case PeerConnected() | DialFailed() | Received() | Closed() if engine:
                 engine.handshakes.handle(event, now, self._actions)
             case PeerConnected(socket):
@@ -275,8 +278,7 @@ class Core:
         engine, reporter, saver = self._engine, self._reporter, self._saver
         if reporter and now >= reporter.ack_by:
             self._hang_up(reporter)
-        if now >= saver.due_at:
-            saver.save_if_changed(engine, self._intake, now)
+        saver.save_if_due(now)
         # No round runs along with a save, so that the save's cost can be told.
         if not engine or saver.is_wanted:
             return
@@ -296,7 +298,7 @@ class Core:
     def _take_actions(self, now: float) -> Actions:
         actions, self._actions = self._actions, Actions()
         engine, reporter, saver = self._engine, self._reporter, self._saver
-        wake_at = min(saver.due_at, self._done_at)
+        wake_at = self._done_at
         if engine:
             if engine.ending and not self._has_ended:
                 self._has_ended = saver.is_wanted = True
@@ -314,15 +316,26 @@ class Core:
             wake_at = min(wake_at, engine.wake_at, steps_at)
         if saver.is_wanted or saver.is_page_wanted:
             actions.save = saver.take(engine, self._intake)
+        wake_at = min(wake_at, saver.due_at(engine, self._intake, now))
         if reporter:
-            if now >= reporter.due_at:
-                reporter.due_at, actions.read_backlog = math.inf, engine is not None
-                if not engine:
-                    actions.report = reporter.send(Report(ending=self._ending), now)
-            wake_at = min(wake_at, reporter.due_at, reporter.ack_by)
+            wake_at = min(wake_at, self._report(reporter, actions, now))
         if now >= self._done_at or (self._stage.delivered and engine and engine.is_done):
             self._reach(done=True)
         if isinstance(actions.report, Report):
             actions.report.durable = saver.is_durable
         actions.stage, actions.wake_at = self._stage, wake_at
         return actions
+
+    def _report(self, reporter: Reporter, actions: Actions, now: float) -> float:
+        """Speak to the coordinator, if that is due. Returns when it next may be."""
+        engine = self._engine
+        reporter.has_news |= bool(actions.save and actions.save.batches)
+        if now >= (due_at := reporter.due_at(engine, self._intake, now)):
+            reporter.await_backlog()
+            due_at, actions.read_backlog = math.inf, engine is not None
+            if not engine:
+                actions.report = reporter.send(Report(ending=self._ending), now)
+        elif now >= reporter.heartbeat_at(engine):
+            actions.send = [*actions.send, (reporter.socket, HEARTBEAT)]
+            reporter.spoke(now)
+        return min(due_at, reporter.heartbeat_at(engine), reporter.ack_by)

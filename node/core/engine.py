@@ -120,7 +120,7 @@ class Engine:
             self.schedule.round_ran(now)
             return
         linked_before = agents.linked
-        self.recorder.record(agents.step(round_number, frames))
+        self.recorder.record(agents.step(round_number, frames), now)
         self.schedule.round_ran(now)
         if agents.contacts() is not peers.contacts:
             peers.refresh(now)
@@ -149,6 +149,7 @@ class Engine:
         new = unnumbered(self.assignment) if self.assignment.gateway else []
         return Report(
             round=self.agents.shown_round,
+            tracked=self._tracked_share(),
             messages=peers.messages,
             sent_bytes=peers.sent_bytes,
             troubled_peers=peers.troubled(),
@@ -165,6 +166,11 @@ class Engine:
             new_series=SeriesList.of(new) if new else None,
             ending=self.ending if final else None,
         )
+
+    def _tracked_share(self) -> float:
+        plans, followers = self.assignment.plans, self.tracking.followers
+        left = sum(max(plan.last + 1 - followers[plan.metric].next, 0) for plan in plans)
+        return max(1 - left / (sum(plan.last + 1 - plan.first for plan in plans) or 1), 0.0)
 
     def checkpoint(self) -> Checkpoint:
         """Call after `recorder.take_batches`, and store the two together."""

@@ -30,15 +30,18 @@ log = logging.getLogger(__name__)
 FILTERED = {"repeats", "unit_changed", "set_aside"}
 LEDGER = {"received": 0.0, "sampled_at": -np.inf, "last_time": -np.inf}
 """What is noted of each series, as it is before the first sample."""
+SETTLED = "settled"
+"""How many pages of the journal the checkpoint's agents have had."""
 LONG_JOURNAL_PAGES = 256
-LONG_JOURNAL_BYTES = 16 * limits.MIB
+LONG_JOURNAL_BYTES = 8 * limits.MIB
 
 
 class Intake:
     """Samples count at once: they pass the filters, and wait until their series has a row.
 
-    The journal holds the records since the last checkpoint, which are far cheaper to save than
-    another one. A restart takes them in again.
+    The journal holds the records since the intake was last saved whole, which are far cheaper to
+    save than it or a checkpoint. A restart takes them in again, but gives the agents only those
+    that came after the checkpoint.
     """
 
     def __init__(self, setup: NodeSetup, name: str, stored: Mapping[str, bytes]) -> None:
@@ -60,7 +63,10 @@ class Intake:
         self.counted: Floats = np.zeros(0)
         """How many samples of each row the last round saw."""
 
+        self.changes = 0
+        """Grows whenever samples come or go."""
         self._is_saved = True
+        """Whether the stored intake and its journal, with `_unsaved`, would give this one."""
         self._unsaved: list[Incoming] = []
         self._pages = self._journal_bytes = 0
         while page := stored.get(f"{JOURNAL}{self._pages}"):
@@ -68,11 +74,18 @@ class Intake:
             for columns in unpack_record(page)["records"]:
                 columns["series"] = [*map(Series._make, columns["series"])]
                 self._admit(Incoming(**columns))
+            if self._pages <= int(stored.get(SETTLED, 0)):
+                self.room = WaitingRoom()
 
     @property
     def received(self) -> Floats:
         """How many samples each series was ever given, but for repeats."""
         return self._ledger["received"]
+
+    @property
+    def sampled_at(self) -> Floats:
+        """When each series' last sample came: −∞ before the first, and NaN if unknown."""
+        return self._ledger["sampled_at"]
 
     @property
     def last_time(self) -> Floats:
@@ -113,6 +126,7 @@ class Intake:
         """These agents take the samples from now on."""
         if self._rehearsed is not None and engine.assignment.run != NO_RUN:
             self.room, self._rehearsed = self._rehearsed, None
+        self._is_saved = False
         self._track, engine.tracking.unit_of = engine.tracking.add, self._unit_of
         self._agents, self.rows = engine.agents, Rows(engine.settings)
         self.in_experiment, self._is_settled = not engine.schedule.is_live, False
@@ -121,10 +135,10 @@ class Intake:
             self._renumber(engine.assignment.series, move.forgotten if move else [])
         if self.in_experiment and self.room:
             log.warning("dropped the samples from before the start: this run brings its own")
-            self.room, self.received[:], self._is_saved = WaitingRoom(), 0, False
+            self.room, self.received[:] = WaitingRoom(), 0
 
     def _renumber(self, with_rows: list[Series], forgotten: list[int]) -> None:
-        before, self._is_saved = self.catalogue.series, False
+        before = self.catalogue.series
         kept: Ints = np.delete(np.arange(len(before)), forgotten)
         self.catalogue, numbers = Catalogue(with_rows), np.full(len(before), -1)
         numbers[kept] = self.catalogue.admit([before[number] for number in kept.tolist()])
@@ -173,7 +187,7 @@ class Intake:
         if new := len(self.catalogue) - len(self.received):
             self._ledger = np.append(self._ledger, _ledger(new))
         taken = Taken.of(series, records)
-        self._ledger["sampled_at"][series], self.last_time[series] = records.arrivals, -np.inf
+        self.sampled_at[series], self.last_time[series] = records.arrivals, -np.inf
         np.maximum.at(self.last_time, series, taken.times)
         if records.units is not None:
             warned = self.units.set_aside.keys() & series.tolist()
@@ -191,7 +205,7 @@ class Intake:
             self.room.add(part)
             if self._rehearsed is not None:
                 self._rehearsed.add(part)
-        self._is_settled = self._is_saved = False
+        self._is_settled, self.changes = False, self.changes + 1
         return len(parts[-1].series)
 
     def _unit_of(self, series: Series) -> str:
@@ -221,14 +235,13 @@ class Intake:
             if taken is not waited and not self.is_rehearsing:
                 np.add.at(self.received, waited.series, -1.0)
                 np.add.at(self.received, taken.series, 1.0)
-                lost += len(unfit)
+                lost, self._is_saved = lost + len(unfit), False
             readings, bad = rows.readings(taken)
             problems.update(bad.values())
             parts.append(readings)
         if parts:
             agents.add(readings := Readings.joined(parts))
             self._track(readings)
-            self._is_saved = False
         if lost:
             log.warning(
                 "dropped %d sample(s) from before the start: the run's samples have %d "
@@ -243,12 +256,7 @@ class Intake:
         for row in rows.tolist():
             self.units.forget(row)
             self.repeats.forget(row)
-        self._is_saved = False
-
-    def ages(self, now: float) -> Floats:
-        """Seconds since each row's last sample: ∞ before the first, and NaN if unknown."""
-        sampled_at: Floats = self._ledger["sampled_at"][: self.hosted]
-        return np.maximum(self._setup.epoch + now - sampled_at, 0)
+        self._is_saved, self.changes = False, self.changes + 1
 
     def with_filtered(self, columns: Mapping[str, Floats], size: int) -> dict[str, Floats]:
         """The columns of the first `size` series, with what the filters left out of them."""
@@ -274,10 +282,12 @@ class Intake:
         return {f"{JOURNAL}{self._pages - 1}": page}
 
     def parts(self) -> dict[str, bytes | None]:
-        """To go with a checkpoint that is made after this. They replace the journal."""
+        """To go with a checkpoint that is made after this."""
         self.settle()
-        if self._is_saved or not self._setup.folder:
+        if not self._setup.folder:
             return {}
+        if self._is_saved and not (self.room or self.is_rehearsing or self.has_long_journal):
+            return {**self.next_page(), SETTLED: b"%d" % self._pages}
         saved = {
             "series": self.catalogue.series,
             **{name: self._ledger[name] for name in LEDGER},
@@ -286,8 +296,10 @@ class Intake:
             "waiting": (self.room if self._rehearsed is None else self._rehearsed).save(),
         }
         pages = dict.fromkeys(f"{JOURNAL}{page}" for page in range(self._pages))
-        self._is_saved, self._unsaved, self._pages, self._journal_bytes = True, [], 0, 0
-        return pages | {INTAKE: pack_record(saved)}
+        self._unsaved, self._pages, self._journal_bytes = [], 0, 0
+        # What waits now is in this record, and no empty journal can say that it has been settled.
+        self._is_saved = not self.room
+        return pages | {INTAKE: pack_record(saved), SETTLED: None}
 
 
 def _ledger(size: int) -> Array:

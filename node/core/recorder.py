@@ -12,12 +12,15 @@ from colme.node.core.round.link_index import LinkIndex, LinkTable
 from colme.node.core.round.memo import remember_last
 from colme.node.core.sources import Truth
 from colme.protocol import limits
-from colme.protocol.arrays import ID, Array, Bools, Floats, Ints, to_column
+from colme.protocol.arrays import FLOAT, ID, Array, Bools, Floats, Ints, to_column
 from colme.protocol.control import Batch, Snapshot
 from colme.protocol.records import METRIC_ROW, RecordType, agent_state, reading, records
 
 # Small nodes score many rounds at once, to spread NumPy's cost for each call.
 SCORE_VALUES = 16_384
+MANY_LIVE_AGENTS = 100
+HISTORY_SECONDS_PER_AGENT = 0.03
+"""A live node with more agents than those pauses for this long between two moments of history."""
 
 
 class LinkCounts(NamedTuple):
@@ -49,6 +52,9 @@ class Recorder:
         self._scored: list[bytes] = []
         self._history: dict[int, bytes] = {}
         self._next_history_round = 0
+        self._is_live = self._settings.schedule.live
+        self._times: list[float] = []
+        self._next_history_at, self._last_history = -math.inf, b""
         self._differs = remember_last(self._links_between_classes)
         self._counts_for = remember_last(self._count_links)
         self._hears_everyone = agents.policy.hears_everyone
@@ -61,10 +67,12 @@ class Recorder:
         self._first_wrong_links, live = self._wrong_and_live(agents.links.index, False)
         self._first_right_links = live - self._first_wrong_links
 
-    def record(self, own: Summary) -> None:
+    def record(self, own: Summary, now: float) -> None:
         """Note the round that the agents have just completed, and what they released in it."""
         if self._agents.round < self._settling_from:
             self._add_row(self._agents.round, own)
+            if self._is_live:
+                self._note_moment(own, now)
         else:
             self._is_settling = True
 
@@ -87,9 +95,19 @@ class Recorder:
         self._unscored.append((agents.pipeline.reported_estimate, own, links))
         if len(self._unscored) >= self._rounds_to_score:
             self._score()
-        if round_number >= self._next_history_round or round_number == self._settings.method.rounds:
+        is_last = round_number == self._settings.method.rounds
+        if not self._is_live and (round_number >= self._next_history_round or is_last):
             self._history[round_number] = self._packed(reading, own)
             self._next_history_round = self._history_round_after(round_number)
+
+    def _note_moment(self, own: Summary, now: float) -> None:
+        self._times.append(now)
+        if now < self._next_history_at:
+            return
+        if (history := self._packed(reading, own)) != self._last_history:
+            self._history[self._agents.round] = self._last_history = history
+            if (hosted := len(self._agents.ids)) > MANY_LIVE_AGENTS:
+                self._next_history_at = now + HISTORY_SECONDS_PER_AGENT * hosted
 
     def _packed(self, kind: Callable[[int], RecordType], own: Summary, **more: Array) -> bytes:
         more |= {
@@ -152,13 +170,18 @@ class Recorder:
                     history_rounds=list(self._history),
                     history=b"".join(self._history.values()),
                     ids=self._ids if self._history else b"",
+                    times=to_column(np.array(self._times)),
                 )
             )
         self._scored, self._history, self._first_round = [], {}, self._next_round
+        self._times = []
 
-    def take_batches(self) -> list[Batch]:
+    def take_batches(self, epoch: float = 0.0) -> list[Batch]:
+        """`epoch` is added to their times."""
         self._seal()
         batches, self._batches = self._batches, []
+        for batch in batches:
+            batch.times = to_column(epoch + np.frombuffer(batch.times, FLOAT))
         return batches
 
     def snapshot(self, *, final: bool = False) -> Snapshot:
@@ -187,6 +210,7 @@ class Recorder:
     def succeed(self, former: "Recorder") -> None:
         self._batches = former.take_batches()
         self._next_history_round = former._next_history_round
+        self._next_history_at = former._next_history_at
         self.restore(former.save())
 
     def save(self) -> dict[str, Array]:

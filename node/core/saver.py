@@ -7,12 +7,12 @@ from pathlib import Path
 
 from colme.node.core.boundary import NodeSetup, Save
 from colme.node.core.checkpoint import (
+    CHECKPOINT,
     Checkpoint,
+    Shelf,
     StoredNetwork,
     StoredPlace,
     damaged,
-    pack_checkpoint,
-    unpack_checkpoint,
 )
 from colme.node.core.engine import Engine
 from colme.node.core.intake import Intake
@@ -30,7 +30,7 @@ SLOWEST_SAVE_SECONDS = 10.0
 
 
 class Saver:
-    def __init__(self, setup: NodeSetup, stored: Mapping[str, bytes], now: float) -> None:
+    def __init__(self, setup: NodeSetup, stored: Mapping[str, bytes]) -> None:
         self._folder = folder = setup.folder
         self.is_durable = folder is not None and not setup.awaits_samples
         self._seconds, self._hosted = setup.save_seconds, setup.hosted
@@ -42,6 +42,7 @@ class Saver:
         if self._afresh:
             log.info("the run in %s is over; starting afresh", folder)
         self.stored = {} if self._afresh else stored
+        self._shelf, self._epoch = Shelf(self.stored), setup.epoch
         self.remembered = remembered_in(self.stored, folder)
         """The run that the node was part of, until it resumes."""
         self._check_kind()
@@ -55,9 +56,11 @@ class Saver:
         self.is_page_wanted = False
         """A page of the journal, now."""
         self._has_unsaved_samples = False
-        self.due_at = now + self._seconds
+        self._due_at = math.inf
+        self._pause = self._seconds
         self._parts = {"name": self.name.encode()}
         self._saved_round = 0
+        self._saved_steps = 0
         self._saved_assignment: Assignment | None = None
         self._saved_network: Network | None = None
         self._began_at: float | None = None
@@ -78,9 +81,9 @@ class Saver:
         )
 
     def checkpoint(self) -> Checkpoint:
-        if "checkpoint" not in self.stored:
+        if CHECKPOINT not in self.stored:
             raise damaged(self._folder, "the agents are missing")
-        saved = unpack_checkpoint(self.stored["checkpoint"])
+        saved = self._shelf.read(self.stored[CHECKPOINT])
         if not self.is_stricter:
             return saved
         # All else was derived from the samples, under a weaker promise or none.
@@ -110,11 +113,19 @@ class Saver:
             self._parts |= parts
             self._has_unsaved_samples = self.is_durable = True
 
-    def save_if_changed(self, engine: Engine | None, intake: Intake, now: float) -> None:
-        self.due_at = now + self._seconds
-        has_run = engine and engine.agents.round != self._saved_round
+    def due_at(self, engine: Engine | None, intake: Intake, now: float) -> float:
+        """A pause after the first change, or never."""
+        done = engine and (engine.agents.round, engine.tracking.changes)
+        has_run = done and done != (self._saved_round, self._saved_steps)
         if has_run or self._has_unsaved_samples or intake.has_long_journal:
-            self.is_wanted, self._began_at = True, now
+            self._due_at = min(self._due_at, now + self._pause)
+        else:
+            self._due_at = math.inf
+        return self._due_at
+
+    def save_if_due(self, now: float) -> None:
+        if now >= self._due_at:
+            self.is_wanted, self._began_at, self._due_at = True, now, math.inf
 
     def take(self, engine: Engine | None, intake: Intake) -> Save:
         parts: dict[str, bytes | None] = {**self._parts}
@@ -126,7 +137,8 @@ class Saver:
             parts |= {**samples, "hosted": b"%d" % self._hosted}
         batches = []
         if engine and self.is_wanted:
-            batches, self._saved_round = engine.recorder.take_batches(), engine.agents.round
+            batches = engine.recorder.take_batches(self._epoch)
+            self._saved_round, self._saved_steps = engine.agents.round, engine.tracking.changes
         if in_run and is_whole and self.is_durable:
             parts |= self._parts_of(in_run)
         is_live = bool(engine and engine.schedule.is_live)
@@ -135,8 +147,8 @@ class Saver:
         self.is_wanted = self.is_page_wanted = self._has_unsaved_samples = self._afresh = False
         return save
 
-    def _parts_of(self, engine: Engine) -> dict[str, bytes]:
-        parts = {"checkpoint": pack_checkpoint(engine.checkpoint())}
+    def _parts_of(self, engine: Engine) -> dict[str, bytes | None]:
+        parts = self._shelf.parts(engine.checkpoint())
         if engine.assignment is not self._saved_assignment:
             parts["assignment"] = StoredPlace.pack(engine.assignment)
         if engine.network is not self._saved_network:
@@ -149,7 +161,7 @@ class Saver:
     def saved(self, now: float) -> None:
         if self._began_at is not None:
             pause = max(self._seconds, (now - self._began_at) / SAVING_SHARE)
-            self.due_at, self._began_at = now + min(pause, SLOWEST_SAVE_SECONDS), None
+            self._pause, self._began_at = min(pause, SLOWEST_SAVE_SECONDS), None
 
 
 def remembered_in(stored: Mapping[str, bytes], folder: Path | None) -> Assignment | None:

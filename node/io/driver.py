@@ -32,8 +32,8 @@ from colme.node.core.boundary import (
 from colme.node.core.core import Core
 from colme.node.io.state import State
 from colme.protocol import limits
-from colme.protocol.codec import encode
-from colme.protocol.control import Network
+from colme.protocol.reports import ReportStream
+from colme.protocol.control import Network, Poll
 from colme.protocol.errors import ColmeError, ProtocolError, RefusedError
 from colme.protocol.identity import NO_ADDRESS, REVOKED_KEY
 from colme.protocol.peer import PEER_PATH
@@ -101,7 +101,8 @@ class Driver:
         self.milestones = milestones
         self._address_on = address_on
         self.coordinator: Channel | None = None
-        self.skipped_lines = 0
+        self._reports = ReportStream()
+        self._skipped_lines = 0
         """Of live input since the last sample, for reports."""
         self._state = state
         self._security = security
@@ -128,6 +129,11 @@ class Driver:
             self._woken.set()
         return actions
 
+    def count_line(self, *, is_skipped: bool) -> None:
+        if is_skipped or self._skipped_lines:
+            self._skipped_lines = self._skipped_lines + 1 if is_skipped else 0
+            self.submit(Poll())
+
     def leave(self) -> None:
         """Safe in a signal's callback: a failure comes out of `run`."""
         self.milestones.parting.set()
@@ -146,8 +152,10 @@ class Driver:
         self._must_crash |= actions.crash
         if actions.report and self.coordinator:
             if actions.report.type == "report":
-                actions.report.skipped_lines = self.skipped_lines
-            self._outbox.append((self.coordinator, encode(actions.report)))
+                actions.report.skipped_lines = self._skipped_lines
+            else:
+                self._reports = ReportStream()
+            self._outbox.append((self.coordinator, self._reports.pack(actions.report)))
         try:
             answers = self._state.carry_out(actions)
         except ColmeError as error:

@@ -12,20 +12,21 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from colme.node.core.boundary import Actions, Backlog, Event, Saved
 from colme.node.core.checkpoint import STATE_FILE, StoredBatch, damaged
 from colme.node.core.migration import migrated
 from colme.protocol import limits
 from colme.protocol.control import Batch
 from colme.protocol.errors import ColmeError, InputError
-from colme.protocol.records import METRIC_ROW
 from colme.system.locking import InUseError, drafting, lock_folder, remedy_for
-from colme.system.retention import RECENT_ROUNDS, keeps_any
+from colme.system.retention import kept
 
 log = logging.getLogger(__name__)
 
 STATE_FORMAT = 3
-"""The earlier ones differ only in how their parts hold samples."""
+"""The earlier ones differ only in how their parts hold samples and arrays."""
 SCHEMA = f"""
 PRAGMA auto_vacuum = FULL;
 PRAGMA user_version = {STATE_FORMAT};
@@ -182,7 +183,7 @@ class State:
         self._backlog_bytes += sum(map(len, queued))
         self._backlog_batches += len(queued)
         if is_live and batches and self._fullness > 1:
-            self._make_room(_last_round(batches[-1]))
+            self._make_room()
         # One batch of a node with very many agents can be most of the usual limit.
         self._largest_batch = max(self._largest_batch, 0, *map(len, queued))
         room = max(limits.MAX_BACKLOG_BYTES, LEAST_KEPT_BATCHES * self._largest_batch)
@@ -196,28 +197,25 @@ class State:
         by_size = self._backlog_bytes / limits.MAX_BACKLOG_BYTES
         return max(by_size, self._backlog_batches / MAX_LIVE_BATCHES)
 
-    def _make_room(self, newest: int) -> None:
+    def _make_room(self) -> None:
         """Down to half, so that it is seldom done."""
         if not self._has_thinned:
             log.warning("thinning old metrics and history for want of a coordinator")
         self._has_thinned = True
-        for recent in (RECENT_ROUNDS, RECENT_ROUNDS // 10):
-            if self._fullness > 0.5:
-                self._thin(newest, recent)
+        self._thin()
         while self._fullness > 0.5 and self._drop_oldest():
             pass
 
-    def _thin(self, newest: int, recent: int) -> None:
-        gone, changed = [], []
+    def _thin(self) -> None:
         with self._writing(), self._db:
-            for batch_id, data in self._db.execute("SELECT id, data FROM backlog"):
-                batch = StoredBatch.unpack(data).as_a(Batch)
-                if (rest := _thinned(batch, newest, recent)) is None:
-                    gone.append((batch_id,))
+            rows = self._db.execute("SELECT id, data FROM backlog ORDER BY id").fetchall()
+            batches = [StoredBatch.unpack(data).as_a(Batch) for _, data in rows]
+            for (batch_id, _), batch, rest in zip(rows, batches, _thinned(batches), strict=True):
+                if rest is None:
+                    self._db.execute("DELETE FROM backlog WHERE id = ?", (batch_id,))
                 elif rest is not batch:
-                    changed.append((data := StoredBatch.pack(rest), zlib.crc32(data), batch_id))
-            self._db.executemany("DELETE FROM backlog WHERE id = ?", gone)
-            self._db.executemany("UPDATE backlog SET data = ?, crc = ? WHERE id = ?", changed)
+                    row = (data := StoredBatch.pack(rest), zlib.crc32(data), batch_id)
+                    self._db.execute("UPDATE backlog SET data = ?, crc = ? WHERE id = ?", row)
             self._backlog_batches, self._backlog_bytes = self._measure_backlog()
 
     def _drop_oldest(self, advice: str = "") -> bool:
@@ -285,22 +283,23 @@ def _has_state(folder: Path) -> bool:
     return os.access(folder / STATE_FILE, os.F_OK)  # The working folder may be unreadable.
 
 
-def _last_round(batch: Batch) -> int:
-    return batch.first_round + len(batch.metrics) // METRIC_ROW.itemsize - 1
-
-
-def _thinned(batch: Batch, newest: int, recent: int) -> Batch | None:
+def _thinned(batches: list[Batch]) -> Iterator[Batch | None]:
     """Events stay whatever their age, since they explain today's links."""
-    if not (batch.events or keeps_any(batch.first_round, _last_round(batch), newest, recent)):
-        return None
-    rounds = batch.history_rounds
-    rows = [row for row, number in enumerate(rounds) if keeps_any(number, number, newest, recent)]
-    if len(rows) == len(rounds):
-        return batch
-    size = len(batch.history) // len(rounds)
-    history = b"".join(batch.history[row * size : (row + 1) * size] for row in rows)
-    kept = [rounds[row] for row in rows]
-    return batch.model_copy(update={"history_rounds": kept, "history": history})
+    # What has no time is of colme 0.1, and counts as the oldest.
+    times = np.nan_to_num(np.concatenate([b.times_of(b.history_rounds) for b in batches]))
+    is_kept = iter(kept(np.maximum.accumulate(times), times.max(initial=0)).tolist())
+    for batch in batches:
+        rounds = batch.history_rounds
+        rows = [row for row in range(len(rounds)) if next(is_kept)]
+        if not (rows or batch.events or batch is batches[-1]):
+            yield None
+        elif len(rows) == len(rounds):
+            yield batch
+        else:
+            size = len(batch.history) // len(rounds)
+            history = b"".join(batch.history[row * size : (row + 1) * size] for row in rows)
+            rest = [rounds[row] for row in rows]
+            yield batch.model_copy(update={"history_rounds": rest, "history": history})
 
 
 def discard_state(folder: Path) -> None:

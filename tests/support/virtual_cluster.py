@@ -5,9 +5,11 @@ These classes stand in for the asyncio shells, and do only what those do: move b
 
 import itertools
 import math
+import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from colme.protocol.reports import HEARTBEAT, ReportStream
 from colme.coordinator.run.run import TICK_SECONDS, Run
 from colme.coordinator.store.database import Database
 from colme.node.core.boundary import (
@@ -25,7 +27,7 @@ from colme.node.core.boundary import (
 from colme.node.core.core import Core
 from colme.node.io.state import State
 from colme.protocol.codec import encode
-from colme.protocol.control import Ack, decode_order, decode_register, decode_report
+from colme.protocol.control import Ack, decode_order, decode_register
 from colme.protocol.errors import RefusedError, UnfitError
 from colme.protocol.handshake import Refusal
 from colme.system.backoff import backoff_seconds
@@ -40,7 +42,7 @@ TIMING = {"save_seconds": 1.5, "parting_seconds": 60.0}
 class Coordinator(Process):
     def __init__(self, cluster):
         super().__init__(cluster.network, COORDINATOR)
-        self.run = Run(cluster.job, cluster.database, self.clock.now)
+        self.run = Run(cluster.job, cluster.database, self.clock.now, cluster.wall_clock)
         self._sockets = {}
         self.network.listeners[COORDINATOR] = self
         self._tick()
@@ -68,9 +70,14 @@ class Coordinator(Process):
             return
         self._sockets[member] = socket
 
+        reports = ReportStream()
+
         def acknowledge(data=None):
+            if data == HEARTBEAT:
+                self.run.hear(member, self.clock.now)
+                return
             if data:
-                self.run.take_report(member, decode_report(data), self.clock.now)
+                self.run.take_report(member, reports.unpack(data), self.clock.now)
             self._send_orders()
             socket.send(encode(Ack()))
 
@@ -140,7 +147,7 @@ class Node(Process):
         self._stage = actions.stage
         answers = self.disk.state.carry_out(actions)
         if actions.report:
-            self._uplink.send(encode(actions.report))
+            self._uplink.send(self._reports.pack(actions.report))
         for socket, error in actions.refuse.items():
             socket.send(encode(Refusal(reason=str(error))))
         for socket, data in actions.send:
@@ -173,6 +180,7 @@ class Node(Process):
 
     def _dial_coordinator(self):
         self._uplink = socket = self.network.dial(self, COORDINATOR)
+        self._reports = ReportStream()
         socket.on_data = lambda data: self._obey(socket, decode_order(data))
         socket.on_close = self._lost_coordinator
         self.submit(CoordinatorConnected(socket, self.address))
@@ -228,12 +236,15 @@ class Cluster:
     def __init__(self, job, network, after_round=lambda node: None, folder=None):
         self.job, self.network, self.clock = job, network, network.clock
         self.after_round = after_round
-        self.database = Database(folder)
+        self.database, self.began_at = Database(folder), time.time()
         self.ports = itertools.count(1)
         self.nodes = {}
         self.node_setup = {}
         """More of the setup of the nodes that start from now on."""
         self.start_coordinator()
+
+    def wall_clock(self):
+        return self.began_at + self.clock.now
 
     def start_coordinator(self):
         self.coordinator = Coordinator(self)

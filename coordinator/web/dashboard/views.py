@@ -7,6 +7,8 @@ from collections.abc import Awaitable, Callable
 from time import monotonic, process_time, time
 from typing import Generic, TypeVar
 
+import numpy as np
+
 from colme.coordinator.documented import Documented
 from colme.coordinator.explain.agent import explain, row_of, vector
 from colme.coordinator.explain.explanation import Explanation
@@ -17,14 +19,12 @@ from colme.coordinator.store.database import Database
 from colme.coordinator.store.series import Page, Query, SeriesTable
 from colme.coordinator.store.snapshot import RunSnapshot, read_snapshot
 from colme.coordinator.store.tables import metrics_table
-from colme.coordinator.store.thinning import RECENT_TOTALS
 from colme.coordinator.store.tracked import read_alerts
 from colme.coordinator.web.dashboard.graph import Graph, graph_of
 from colme.coordinator.web.dashboard.track import SECRET, Drawing, drawing_of
 from colme.protocol.estimate import cells_of
 from colme.protocol.tracking import Alert
 from colme.results.gain import fleet_in_words
-from colme.system.retention import tiers
 from colme.system.running import wait_for_event
 
 T = TypeVar("T")
@@ -61,7 +61,7 @@ class Overview(Documented):
     in_words: list[str]
     """The fleet's mean, and what pooling has saved."""
     curves: dict[str, list[float | None]]
-    """The columns of metrics.csv, at evenly spaced rounds."""
+    """The columns of metrics.csv, at evenly spaced rounds; a live `time` is in seconds."""
     last_series: Page | None = None
     """Only in /api/ending: the first page of the table, as the run left it."""
 
@@ -74,8 +74,14 @@ def overview_of(run: Run, now: float) -> Overview:
         node.model_copy(update={"peers": {}, "unreachable": {}, "waiting_for": []})
         for node in worst_first[:MAX_NODES]
     ]
-    rounds = _spaced_rounds(int(status.metrics.get("round") or status.round))
-    curves = metrics_table(run.job, run.database.totals(rounds))
+    if status.live:
+        times, totals = run.database.timeline()
+        # The last moment lasts until now.
+        curves = metrics_table(run.job, np.vstack((totals, totals[-1:])))
+        curves["time"] = np.append(times, np.maximum(times[-1:], time()))
+    else:
+        rounds = _spaced_rounds(int(status.metrics.get("round") or status.round))
+        curves = metrics_table(run.job, run.database.totals(rounds))
     alerts = [a for a in read_alerts(run.database) if not a.end] if status.live else []
     return Overview(
         run=run.id,
@@ -100,9 +106,6 @@ def overview_of(run: Run, now: float) -> Overview:
 def _spaced_rounds(last: int) -> list[int]:
     """The stride only doubles, so that a curve does not shimmer from one poll to the next."""
     stride = 1 << (last // MAX_POINTS).bit_length()
-    # Of a live run's old rounds, only the multiples of this are left.
-    coarsest = max((step for _, step in tiers(last, RECENT_TOTALS)), default=1)
-    stride += -stride % coarsest
     return [1, *range(stride, last, stride), last]
 
 
@@ -193,6 +196,8 @@ class Views:
             return Drawing(note=SECRET)
         if not member or own.get("now") is None:
             return Drawing()
+        if snapshot.series[row] not in member.looked_at:
+            run.poll(member)
         return drawing_of(member, snapshot.series[row], monotonic())
 
     async def ending(self) -> Ending | None:

@@ -52,10 +52,10 @@ class Intake:
 
     def skip_line(self) -> None:
         self.skipped += 1
-        self.driver.skipped_lines += 1
+        self.driver.count_line(is_skipped=True)
 
     def line_was_good(self) -> None:
-        self.driver.skipped_lines = 0
+        self.driver.count_line(is_skipped=False)
 
     def named(self, records: Incoming) -> Incoming:
         """A request need not name the only agent, or its only metric."""

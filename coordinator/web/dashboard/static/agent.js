@@ -79,21 +79,27 @@ function showAgent() {
   fillTable($("agent-partners"), partnerColumns, partners);
 
   const earlier = earlier_events ? ` (and ${whole(earlier_events)} earlier)` : "";
+  // Live nodes count their own rounds, so their past goes by time.
+  const isTime = Boolean(history.at(-1)?.time);
+  const dated = (entries) => entries.filter((entry) => entry.time || !isTime);
+  const moment = (entry) => (isTime ? Date.parse(entry.time) : entry.round);
+  const clock = ({ time, round }) => time?.slice(0, 19).replace("T", " ") ?? `round ${round}`;
   const eventColumns = [
-    ["round", (event) => whole(event.round), "number"],
+    isTime ? ["time (UTC)", clock] : ["round", (event) => whole(event.round), "number"],
     [`what happened, newest first${earlier}`, (event) => event.text],
   ];
   fillTable($("agent-events"), eventColumns, events.toReversed());
 
   drawChart($("agent-history"), {
     title: events.length ? "History, with a red mark at each event" : "History",
-    rounds: history.map((reading) => reading.round),
+    isTime,
+    rounds: dated(history).map(moment),
     series: [
-      { label: "estimate", tone: "together", values: history.map(estimate) },
-      { label: "own mean", tone: "alone", values: history.map(own) },
+      { label: "estimate", tone: "together", values: dated(history).map(estimate) },
+      { label: "own mean", tone: "alone", values: dated(history).map(own) },
     ],
     subject: inspected.name,
-    marks: events.map((event) => event.round),
+    marks: dated(events).map(moment),
     format,
     height: 170,
   });

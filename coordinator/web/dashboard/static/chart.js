@@ -64,6 +64,7 @@ function paintChart(plot) {
     .append("svg")
     .attr({ ...box, height, viewBox: `${box.x} 0 ${box.width} ${height}` });
   const line = d3.svg.line().x((_, place) => x(rounds[place]));
+  if (plot.spec.isStepped) line.interpolate("step-after");
   line.y(y).defined(isDrawn);
   const area = d3.svg.area().x((_, place) => x(rounds[place]));
   const spans = shaded.map((isOn, place) =>
@@ -116,7 +117,9 @@ function paintChart(plot) {
 }
 
 function drawCurves({ curves, status, epsilon, truth_is_file_mean }) {
-  const common = { rounds: curves.round, lastRound: status.rounds };
+  const common = status.live
+    ? { rounds: curves.time.map((seconds) => 1000 * seconds), isTime: true, isStepped: true }
+    : { rounds: curves.round, lastRound: status.rounds };
   const againstAlone = (name) => [
     { label: status.algorithm, tone: "together", values: curves[name] },
     { label: "alone", tone: "alone", values: curves[`${name}_local`] },
