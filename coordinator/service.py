@@ -9,7 +9,6 @@ from time import monotonic
 
 from aiohttp import web
 
-from colme.protocol.reports import HEARTBEAT, ReportStream
 from colme.coordinator.experiment.job import Job
 from colme.coordinator.folder import LOG_FILE, URL_FILE, claim_folder, collect_result
 from colme.coordinator.run.member import Member
@@ -29,6 +28,7 @@ from colme.protocol.control import CONTROL_PATH, Ack, Poll, Register, decode_reg
 from colme.protocol.errors import ColmeError, InputError, ProtocolError, RefusedError, UnfitError
 from colme.protocol.handshake import Refusal
 from colme.protocol.identity import NO_ADDRESS
+from colme.protocol.reports import HEARTBEAT, ReportStream
 from colme.results.result import Result, replacing
 from colme.system.logs import copying_log
 from colme.system.running import wait_for_event

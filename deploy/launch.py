@@ -7,7 +7,6 @@ import signal
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from pathlib import Path
-from time import monotonic
 from typing import NamedTuple
 
 from colme.coordinator.experiment.job import Job

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field, model_validator
 
-from colme.protocol.arrays import FLOAT, Floats
 from colme.protocol import limits
+from colme.protocol.arrays import FLOAT, Floats
 from colme.protocol.codec import Decoder, Index, Message, Name, RoundNumber, Tally, Text
 from colme.protocol.estimate import COLUMNS
 from colme.protocol.handshake import Refusal

@@ -6,12 +6,11 @@ from typing import Any
 
 import click
 
-from colme.coordinator.explain.explanation import Dated
 from colme.cli.operate import ask_about_run, folder_of, from_run_or_folder
 from colme.cli.options import subcommand
 from colme.cli.terminal import say, say_table
 from colme.coordinator.explain.agent import explain_results
-from colme.coordinator.explain.explanation import Explanation, Reading
+from colme.coordinator.explain.explanation import Dated, Explanation, Reading
 from colme.coordinator.explain.sentences import digits_of, show
 
 HISTORY_LINES = 12

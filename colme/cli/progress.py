@@ -62,7 +62,9 @@ class LogLines:
         else:
             self._has_last_round = False  # A sweep has one run after another.
             is_repeat = status.live and line == self._line
-            is_due = (waited >= pause and not is_repeat) or (status.state != self._state and line != self._line)
+            is_due = (waited >= pause and not is_repeat) or (
+                status.state != self._state and line != self._line
+            )
         if is_due:
             log.info("%s", line)
             self._line, self._state, self._logged_at = line, status.state, monotonic()

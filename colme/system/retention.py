@@ -15,5 +15,7 @@ def kept(times: ArrayLike, now: float) -> NDArray[np.bool_]:
     moments = np.asarray(times, float)
     ages = now - moments
     spans = 2 ** np.floor(np.log2(np.maximum(ages, RECENT_SECONDS) / KEPT_A_DOUBLING))
-    is_last: NDArray[np.bool_] = moments // spans != np.append(moments[1:], now + spans[-1:]) // spans
+    is_last: NDArray[np.bool_] = (
+        moments // spans != np.append(moments[1:], now + spans[-1:]) // spans
+    )
     return is_last | (ages < RECENT_SECONDS)

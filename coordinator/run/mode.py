@@ -5,12 +5,12 @@ import math
 
 import numpy as np
 
-from colme.protocol import limits
-from colme.protocol.control import Batch
-from colme.protocol.records import METRIC_ROW, records_from
 from colme.coordinator.experiment.job import Job
 from colme.coordinator.run.member import Member
 from colme.coordinator.store.database import Database, NodeRecord
+from colme.protocol import limits
+from colme.protocol.control import Batch
+from colme.protocol.records import METRIC_ROW, records_from
 from colme.protocol.series import Series
 
 log = logging.getLogger(__name__)

@@ -32,11 +32,10 @@ from colme.coordinator.store.facts import RunState
 from colme.coordinator.store.learnt import fleet_gain, read_fleet
 from colme.coordinator.store.rows import refitted_report, retimed
 from colme.protocol.arrays import Ints, ids_from
-from colme.protocol.control import Batch, Holdings, Order, Poll, Register, Report, Stop
+from colme.protocol.control import Holdings, Order, Poll, Register, Report, Stop
 from colme.protocol.errors import InputError, ProtocolError, RefusedError
 from colme.protocol.handshake import Refusal
 from colme.protocol.identity import REVOKED_KEY, TOKEN_KEY
-from colme.protocol.records import METRIC_ROW
 from colme.results.gain import Fleet, Gain
 from colme.system.wording import some_of
 

@@ -27,7 +27,9 @@ def status_of(run: Run, now: float) -> Status:
     reported = min((m.record.metrics_through for m in counted if m.record.hosted), default=0)
     reached = min((member.record.round for member in counted), default=0)
     database, is_live = run.database, run.settings.schedule.live
-    row = metrics_table(run.job, database.timeline(1)[1] if is_live else database.totals([reported]))
+    row = metrics_table(
+        run.job, database.timeline(1)[1] if is_live else database.totals([reported])
+    )
     gain, fleet = run.learnt()
     return Status(
         state=run.state,

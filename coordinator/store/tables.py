@@ -5,11 +5,11 @@ from operator import itemgetter
 
 import numpy as np
 
-from colme.protocol.estimate import time_text
 from colme.coordinator.experiment.job import Job
 from colme.coordinator.store.database import TOTALS, Database
 from colme.coordinator.store.snapshot import link_keys, read_snapshot, rows_of
 from colme.protocol.arrays import Array, Floats, distinct, find, pairs_from
+from colme.protocol.estimate import time_text
 from colme.results.outcome import Table
 
 

@@ -6,9 +6,9 @@ A change to a record raises RECORD_VERSION, and `unpack_record` goes on reading 
 import ast
 import io
 import math
+from collections.abc import Mapping
 from functools import cache
 from itertools import count, takewhile
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -16,10 +16,10 @@ import msgpack
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from colme.protocol.patches import patch_between, patched
 from colme.protocol.arrays import Array
 from colme.protocol.errors import InputError
 from colme.protocol.identity import TOKEN_KEY
+from colme.protocol.patches import patch_between, patched
 
 STATE_FILE = "checkpoint.db"
 INTAKE, JOURNAL = "intake", "taken/"

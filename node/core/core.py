@@ -36,9 +36,19 @@ from colme.node.core.series.provisional import (
     merged,
 )
 from colme.node.core.view import View
-from colme.protocol.control import Ack, Assignment, Ending, Network, Poll, Register, Report, Reset, Stop
-from colme.protocol.reports import HEARTBEAT
+from colme.protocol.control import (
+    Ack,
+    Assignment,
+    Ending,
+    Network,
+    Poll,
+    Register,
+    Report,
+    Reset,
+    Stop,
+)
 from colme.protocol.errors import ColmeError, RefusedError
+from colme.protocol.reports import HEARTBEAT
 
 log = logging.getLogger(__name__)
 
@@ -205,6 +215,7 @@ class Core:
         engine, actions = self._engine, self._actions
         self._intake.settle()
         saved = engine.checkpoint() if engine else self._saver.checkpoint()
+        saved = {**saved, "tracking": engine.tracking.save()} if engine else saved
         after = merged(before, given, self._intake.catalogue.series[len(before.names) :])
         move = Move(before, after)
         successor = Engine(after, self._saver.pledge, now, saved, move)

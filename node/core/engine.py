@@ -176,7 +176,7 @@ class Engine:
         """Call after `recorder.take_batches`, and store the two together."""
         traffic = np.array([self.peers.messages, self.peers.sent_bytes])
         own = {"traffic": traffic} | self.recorder.save()
-        return self.agents.save() | {"engine": own, "tracking": self.tracking.save()}
+        return self.agents.save() | {"engine": own}
 
     def _restore(self, saved: Checkpoint, move: Move | None) -> None:
         if move:

@@ -5,6 +5,8 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
+
 from colme.node.core.boundary import NodeSetup, Save
 from colme.node.core.checkpoint import (
     CHECKPOINT,
@@ -18,6 +20,7 @@ from colme.node.core.engine import Engine
 from colme.node.core.intake import Intake
 from colme.node.core.pledge import Pledge
 from colme.node.core.series.carrying import OWN
+from colme.node.core.tracking.tracking import PARTS
 from colme.protocol.arrays import ids_from
 from colme.protocol.control import Assignment, Network
 from colme.protocol.errors import InputError
@@ -61,6 +64,7 @@ class Saver:
         self._parts = {"name": self.name.encode()}
         self._saved_round = 0
         self._saved_steps = 0
+        self._tracked = {name for name in self.stored if name.startswith(PARTS)}
         self._saved_assignment: Assignment | None = None
         self._saved_network: Network | None = None
         self._began_at: float | None = None
@@ -85,7 +89,8 @@ class Saver:
             raise damaged(self._folder, "the agents are missing")
         saved = self._shelf.read(self.stored[CHECKPOINT])
         if not self.is_stricter:
-            return saved
+            tracked = {name: np.frombuffer(self.stored[name], np.uint8) for name in self._tracked}
+            return {**saved, "tracking": tracked}
         # All else was derived from the samples, under a weaker promise or none.
         agents = {name: rows for name, rows in saved["agents"].items() if name != "suspects"}
         return {k: saved[k] for k in saved.keys() & {*OWN, "engine"}} | {"agents": agents}
@@ -140,7 +145,8 @@ class Saver:
             batches = engine.recorder.take_batches(self._epoch)
             self._saved_round, self._saved_steps = engine.agents.round, engine.tracking.changes
         if in_run and is_whole and self.is_durable:
-            parts |= self._parts_of(in_run)
+            parts |= self._parts_of(in_run) | (tracked := in_run.tracking.take_parts(self._tracked))
+            self._tracked = {name for name in self._tracked | {*tracked} if tracked.get(name, True)}
         is_live = bool(engine and engine.schedule.is_live)
         save = Save(parts, batches if in_run else [], self._afresh, is_live, self.is_durable)
         self._parts = {}

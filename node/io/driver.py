@@ -32,11 +32,11 @@ from colme.node.core.boundary import (
 from colme.node.core.core import Core
 from colme.node.io.state import State
 from colme.protocol import limits
-from colme.protocol.reports import ReportStream
 from colme.protocol.control import Network, Poll
 from colme.protocol.errors import ColmeError, ProtocolError, RefusedError
 from colme.protocol.identity import NO_ADDRESS, REVOKED_KEY
 from colme.protocol.peer import PEER_PATH
+from colme.protocol.reports import ReportStream
 from colme.settings.faults import CRASH_STATUS
 from colme.system.running import wait_for_event
 

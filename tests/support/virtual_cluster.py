@@ -9,7 +9,6 @@ import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from colme.protocol.reports import HEARTBEAT, ReportStream
 from colme.coordinator.run.run import TICK_SECONDS, Run
 from colme.coordinator.store.database import Database
 from colme.node.core.boundary import (
@@ -30,6 +29,7 @@ from colme.protocol.codec import encode
 from colme.protocol.control import Ack, decode_order, decode_register
 from colme.protocol.errors import RefusedError, UnfitError
 from colme.protocol.handshake import Refusal
+from colme.protocol.reports import HEARTBEAT, ReportStream
 from colme.system.backoff import backoff_seconds
 from support.samples import new_samples
 from support.virtual_network import Process
