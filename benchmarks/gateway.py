@@ -62,7 +62,7 @@ class Plant:
         ) as process:
             while process.status() != psutil.STATUS_ZOMBIE:
                 with contextlib.suppress(aiohttp.ClientError):
-                    await self.get("/estimates")
+                    await self.get("/estimate?agent=sensor-0&metric=temp")
                     break
                 await asyncio.sleep(0.1)
             yield process
@@ -81,11 +81,14 @@ class Plant:
             for agent, metric in series
         ]
         value, query = (body[0].pop("value"), body[0]) if readings == 1 else (body, {})
+        await self.send(value, query)
+        self.answered.update(series)
+
+    async def send(self, body: Any, query: Any = None) -> None:
         url = f"http://127.0.0.1:{self._port}/samples"
-        async with self._session.post(url, json=value, params=query) as response:  # type: ignore[arg-type]
+        async with self._session.post(url, json=body, params=query) as response:
             response.raise_for_status()
             await response.read()
-        self.answered.update(series)
 
     async def rate(self, senders: int, readings: int, seconds: float = SECONDS) -> float:
         """Each sender waits for its answer before it sends again."""

@@ -15,7 +15,6 @@ def kept(times: ArrayLike, now: float) -> NDArray[np.bool_]:
     moments = np.asarray(times, float)
     ages = now - moments
     spans = 2 ** np.floor(np.log2(np.maximum(ages, RECENT_SECONDS) / KEPT_A_DOUBLING))
-    is_last: NDArray[np.bool_] = (
-        moments // spans != np.append(moments[1:], now + spans[-1:]) // spans
-    )
-    return is_last | (ages < RECENT_SECONDS)
+    is_last = moments // spans != np.append(moments[1:], now + spans[-1:]) // spans
+    is_kept: NDArray[np.bool_] = is_last | (ages < RECENT_SECONDS)
+    return is_kept

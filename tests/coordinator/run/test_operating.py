@@ -1,7 +1,6 @@
 """What an operator sees of a live fleet and does to it, on a virtual clock."""
 
 import random
-import time
 from contextlib import closing
 
 import numpy as np
@@ -34,22 +33,22 @@ class Fleet(Cluster):
         return SeriesTable(self.database, read_snapshot(self.database), ())
 
     def rows(self, **query):
-        return {row.agent: row for row in self.table().page(Query(**query), time.time()).series}
+        page = self.table().page(Query(**query), self.wall_clock())
+        return {row.agent: row for row in page.series}
 
     def states(self):
         return {node.name: node.state for node in status_of(self.run, self.clock.now).nodes}
 
     def figure(self, name):
         status = status_of(self.run, self.clock.now)
-        figures = (*figures_of(status), *series_figures(self.table(), time.time()))
+        figures = (*figures_of(status), *series_figures(self.table(), self.wall_clock()))
         return next(figure.values for figure in figures if figure.name == name)
 
 
 @pytest.fixture
-def fleet(monkeypatch):
+def fleet():
     job = prepare(Experiment(live=True, agents=4, algorithm="b-colme", sigma=1))
     with closing(Fleet(job, Network(random.Random(0), 0.01))) as fleet:
-        monkeypatch.setattr(time, "time", lambda: 1e9 + fleet.clock.now)
         for name, hosted in {"attic": 1, "cellar": 1, "hall": 2}.items():
             fleet.start_node(name, hosted, durable=True)
         fleet.wait(3)
@@ -153,7 +152,7 @@ def test_a_gateways_agents_are_evicted_and_forgotten_by_name(tmp_path, is_down):
             fleet.start("hub")
         fleet.wait(3)
         table = SeriesTable(fleet.database, read_snapshot(fleet.database), ())
-        rows = table.page(Query(), time.time()).series
+        rows = table.page(Query(), fleet.wall_clock()).series
         assert set(fleet.estimates("hub")) == {("a", "rh"), ("a", "t"), ("c", "t")}
     shown = [(row.agent, row.metric, row.state, row.samples) for row in rows]
     assert shown == [("a", "rh", "evicted", 1), ("a", "t", "evicted", 1), ("c", "t", "ok", 1)]

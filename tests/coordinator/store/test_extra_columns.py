@@ -87,8 +87,11 @@ def test_a_column_of_the_wrong_length_is_refused():
 def test_a_database_of_format_1_is_read_as_it_is_and_upgraded_for_writing(tmp_path):
     report(tmp_path)
     with closing(sqlite3.connect(file := tmp_path / "coordinator.db")) as old:
-        for table in ("extra_columns", "scores", "models"):
+        for table in ("extra_columns", "scores", "models", "tracked", "timeline"):
             old.execute(f"DROP TABLE {table}")
+        old.execute("DROP INDEX moments")
+        for table, column in (("snapshots", "time"), ("events", "times"), ("history", "time")):
+            old.execute(f"ALTER TABLE {table} DROP COLUMN {column}")
         old.execute("PRAGMA user_version = 1")
     before = file.read_bytes()
     assert explain_results(tmp_path, "a1").columns == {}

@@ -44,7 +44,8 @@ class Host:
     def tell(self, *events):
         actions = self.core.handle(events, self.now)
         if actions.save:
-            self.disk |= actions.save.parts
+            parts = self.disk | actions.save.parts
+            self.disk = {name: data for name, data in parts.items() if data is not None}
             self.backlog += actions.save.batches
         self.sent += actions.send
         return actions

@@ -23,10 +23,13 @@ class Sensors:
     def __init__(self, cluster, means, rates):
         self.means, self.rates = np.array(means, float), np.array(rates, float)
         self._cluster, self._rng = cluster, np.random.default_rng(1)
-        cluster.after_round = self._feed
+        cluster.after_round, self._fed = self._feed, {}
 
     def _feed(self, node):
         agents = node.run
+        if self._fed.get(node) == agents.round:
+            return  # A tracked step has ended, and no round.
+        self._fed[node] = agents.round
         for place, agent in enumerate(agents.ids):
             if count := self._rng.poisson(self.rates[agent]):
                 node.submit(new_samples({place: self._rng.normal(self.means[agent], 1, count)}))

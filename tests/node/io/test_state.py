@@ -1,9 +1,11 @@
 """A checkpoint is either what was stored, or refused."""
 
 import contextlib
+import itertools
 import os
 import random
 import sqlite3
+import struct
 
 import pytest
 
@@ -135,7 +137,7 @@ def drain(state):
 
 
 def fill(folder, rounds, *, is_live, history_bytes=0, events_at=()):
-    """A batch a round, with a restart after each thousand. Gives the file's largest size."""
+    """A batch a second, with a restart after each thousand. Gives the file's largest size."""
     largest = 0
     for start in range(1, rounds, 1000):
         batches = [
@@ -145,6 +147,7 @@ def fill(folder, rounds, *, is_live, history_bytes=0, events_at=()):
                 events=b"cut" if number in events_at else b"",
                 history_rounds=[number],
                 history=bytes(history_bytes),
+                times=struct.pack("<d", number),
             )
             for number in range(start, start + 1000)
         ]
@@ -154,13 +157,15 @@ def fill(folder, rounds, *, is_live, history_bytes=0, events_at=()):
     return largest
 
 
-def test_a_live_backlog_keeps_recent_rounds_ever_fewer_old_ones_and_events(tmp_path, monkeypatch):
+def test_a_live_backlog_keeps_recent_moments_ever_fewer_old_ones_and_events(tmp_path, monkeypatch):
     monkeypatch.setattr(state_module, "MAX_LIVE_BATCHES", 2500)
     fill(tmp_path, 13_000, is_live=True, events_at={7})
     with contextlib.closing(State(tmp_path)) as state:
         kept = drain(state)
-    expected = [1000, 2000, *range(3000, 12_000, 100), *range(12_000, 13_001)]
-    assert [one.first_round for one in kept] == [7, *expected]
+    seconds = [one.first_round for one in kept]
+    assert len(seconds) < 2500 and seconds[0] == 7 and seconds[-60:] == [*range(12_941, 13_001)]
+    # No gap is longer than a sixteenth of its age.
+    assert all(16 * (b - a - 1) <= 13_000 - a for a, b in itertools.pairwise(seconds))
     assert (kept[0].events, kept[0].history_rounds) == (b"cut", [])
 
 

@@ -20,7 +20,7 @@ def restarted(fleet, before, after):
         site.nodes["n"].submit(new_samples({0: [value]}))
         site.wait(4)
     site.nodes["n"].kill()
-    away = set(range(first, site.nodes["n"].run.round - 1))
+    away = set(range(first, site.nodes["n"].run.round))
     site.node_setup = {"promise": after}
     site.start("n", 1)
     site.start_coordinator()
@@ -32,7 +32,7 @@ def restarted(fleet, before, after):
 def test_the_coordinator_gets_no_exact_mean_and_no_score(fleet):
     site, _ = restarted(fleet, None, STRICT)
     _, history = site.database.history(0, 0, 1)
-    assert len(history) > 5 and not history["count"].any()
+    assert len(history) and not history["count"].any()
     assert not {0.25, 0.5625} & {*history["local_mean"].flat, *history["estimate"].flat}
     assert not site.database.scores()["alone"].any()
 
@@ -48,5 +48,9 @@ def test_the_coordinator_gets_no_exact_mean_and_no_score(fleet):
 )
 def test_the_backlog_goes_only_if_the_promise_is_stricter(fleet, before, after, is_sent):
     site, away = restarted(fleet, before, after)
-    rounds, _ = site.database.history(0, 0, 1)
-    assert away and away & set(rounds) == (away if is_sent else set())
+    rounds, history = site.database.history(0, 0, 1)
+    counts = {
+        count for number, count in zip(rounds, history["count"], strict=True) if number in away
+    }
+    # History has only changes, and a private node releases the first sample alone.
+    assert counts == ({1} if before else {1, 2}) if is_sent else not counts

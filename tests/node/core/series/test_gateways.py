@@ -122,7 +122,7 @@ def test_a_series_is_forgotten_even_while_its_gateway_is_away(fleet):
     assert site.check_links().names == ["s0", "s2", "s4", "s1"]
     for name, mean in (("s4", 40), ("s1", 10)):
         history = explain(site.database, read_snapshot(site.database), name).history
-        assert len(history) > 2 and all(abs(past.local_mean[0] - mean) < 4 for past in history)
+        assert history and all(abs(past.local_mean[0] - mean) < 4 for past in history)
 
 
 def test_a_request_over_a_limit_is_refused_whole(fleet, monkeypatch):
