@@ -168,6 +168,8 @@ class NodeInfo(Message):
     gone: bool = False
     key: Text = TOKEN_KEY
     """What it must prove to its peers."""
+    most_agents: Index | None = None
+    """How many series its invitation lets it speak for."""
 
 
 class Network(Message):

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
+from colme.protocol import limits
 from colme.protocol.codec import Decoder, Index, Message, Name, RoundNumber, Tally
 from colme.protocol.handshake import Refusal
 from colme.protocol.tracking import Call, Sum
@@ -50,6 +51,18 @@ class Frame(Message):
         return Envelope(self.agents, self.links, tuple(map(len, self.columns)))
 
 
+class News(Message):
+    """Where nodes gossip: what has changed of the sender's standing message about each metric."""
+
+    type: Literal["news"] = "news"
+    degree: Index
+    """How many peers the sender hears."""
+    metrics: list[Annotated[str, Field(max_length=limits.MAX_NAME_CHARS)]]
+    records: bytes
+    is_whole: bool = False
+    """Whether it replaces all that was said before."""
+
+
 class LinkChanges(Message):
     """Rows of (sender's agent, receiver's agent, version), to apply after `round`."""
 
@@ -70,7 +83,7 @@ class Goodbye(Message):
     type: Literal["goodbye"] = "goodbye"
 
 
-PeerMessage = Frame | LinkChanges | Heartbeat | Goodbye | Call | Sum
+PeerMessage = Frame | News | LinkChanges | Heartbeat | Goodbye | Call | Sum
 
 decode_hello = Decoder[Hello | Refusal](Annotated[Hello | Refusal, Field(discriminator="type")])
 decode_peer_message = Decoder[PeerMessage](Annotated[PeerMessage, Field(discriminator="type")])

@@ -70,6 +70,8 @@ class Setup:
     """Whether peers hear only blurred copies of the agents' statistics."""
     only_listens: bool = False
     """Whether the agents' own summaries are noisier than their peers allow for."""
+    by_node: bool = False
+    """Whether the node gossips for all its agents, as it does for a built-in family when live."""
 
     def __post_init__(self) -> None:
         if not len(self.ranks):

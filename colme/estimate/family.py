@@ -1,20 +1,22 @@
 """A family: its terms of the fleet's sums, and how an agent reads its answer off those sums."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
 from colme.estimate.algorithm import Algorithm, Field, Inbox, Step, Summary
 from colme.estimate.gossip.defence import Defence
 from colme.estimate.gossip.kernel import Audience, Pace, aged, audience_of
+from colme.estimate.gossip.post import Post
 from colme.estimate.gossip.topics import Census, F, Frame, Terms, Topics
 from colme.estimate.screening.rule import Surroundings
 from colme.estimate.stage import Stage
-from colme.protocol.arrays import Array, Floats
+from colme.protocol.arrays import Array, Bools, Floats, Ints
 from colme.protocol.traits import Traits
 
 PACE = Pace(rounds=2.0, least=0.08)
@@ -84,6 +86,8 @@ class Heard(Generic[F]):
     """The same memory, as (width, entries)."""
     leak: Floats
     audience: Audience
+    may_speak: Bools
+    """False where the family would not have a prior founded on the agent."""
 
 
 class Family(Gossiping[Heard[F]]):
@@ -92,6 +96,21 @@ class Family(Gossiping[Heard[F]]):
     traits = Traits(cuts=False, pools_by_prior=True, settle=50)
     hearsay = ("heard",)
     topics: ClassVar[Topics[Any]]
+    rows: Ints | slice = slice(None)
+    """Which of the node's agents it is for."""
+
+    @property
+    def prefix(self) -> str:
+        """Of its fields' names."""
+        return ""
+
+    def over(self, rows: Ints, heard: Floats) -> Self:
+        """The same family for some of the agents, which last heard these numbers."""
+        some, setup = copy.copy(self), self.setup
+        arrays = {name: getattr(setup, name)[rows] for name in ("ids", "ranks", "sizes", "metrics")}
+        some.rows, some.setup = rows, replace(setup, **arrays)
+        some.state = {"heard": heard.reshape(len(heard), len(rows), -1).transpose(1, 2, 0)}
+        return some
 
     @abstractmethod
     def terms(self, released: Summary, heard: Heard[F]) -> Terms:
@@ -121,20 +140,25 @@ class Family(Gossiping[Heard[F]]):
 
     @cached_property
     def _defence(self) -> Defence[F]:
-        return Defence(self.topics, PACE, self.reach, self.leeway)
+        return Defence(self.topics, PACE, self.reach, self.leeway, self.prefix)
 
     def initial_state(self) -> dict[str, Array]:
         """What each agent last heard, and how many samples it had then."""
+        if self.setup.by_node:
+            return {}
         hosted, dimensions = len(self.setup.ids), self.setup.settings.dimensions
         heard = np.zeros((hosted, dimensions, self.topics.width))
         return {"heard": heard, "count": np.zeros(hosted)}
 
     def fields(self) -> Sequence[Field]:
-        return self.topics.fields(self.setup.settings.dimensions)
+        fields = self.topics.fields(self.setup.settings.dimensions)
+        return [replace(field, name=self.prefix + field.name) for field in fields]
 
     def hear(self, released: Summary, inbox: Inbox) -> Heard[F]:
         """An agent that hears nobody goes on with what it last heard."""
         settings, topics = self.setup.settings, self.topics
+        if isinstance(inbox, Post):
+            return self._hear_nodes(inbox)
         numbers, self.suspect_links = self._defence.combine(inbox, settings.dimensions)
         if (deaf := inbox.degree == 0).any():
             before = self.state["heard"][deaf].transpose(2, 0, 1).copy()
@@ -145,20 +169,41 @@ class Family(Gossiping[Heard[F]]):
         leak = PACE.leak_of(fleet[0].age)
         # A live run's `agents` is only a guess.
         size = fleet[0].size if settings.schedule.live else self.each(self.setup.sizes)
-        return Heard(fleet, numbers, leak, audience_of(np.maximum(size, degree + 1), degree, leak))
+        audience = audience_of(np.maximum(size, degree + 1), degree, leak)
+        return Heard(fleet, numbers, leak, audience, leak > 0)
+
+    def _hear_nodes(self, post: Post) -> Heard[F]:
+        """The rows are metrics."""
+        messages, dimensions = cast(Inbox, post.messages), self.setup.settings.dimensions
+        numbers, self.suspect_links = self._defence.combine(messages, dimensions, post.standing)
+        fleet = self.topics.unpack(numbers := numbers.reshape(self.topics.width, -1))
+        fleet[0].age[:] = self.each(post.age)
+        leak = PACE.leak_of(fleet[0].age)
+        return Heard(fleet, numbers, leak, post.audience(fleet[0].size, leak), leak > 0)
+
+    def own_numbers(self, released: Summary, heard: Heard[F]) -> Floats:
+        """All the agents' terms but the age, which is not averaged."""
+        count = self.each(released.count)
+        census = Census(np.sign(count), 0 * count, 2.0 * self.each(self.setup.ranks) + 1)
+        own = self.topics.pack((census, *self.terms(released, heard)), len(count))
+        if self.setup.only_listens:
+            own[self.topics.weights] = 0
+        return own
+
+    def outbox(self, heard: Heard[F], own: Floats, share: Floats, age: Floats) -> dict[str, Array]:
+        """It overwrites `own`."""
+        sent = self.topics.blend(heard.numbers, own, share)
+        fleet = self.topics.unpack(sent)
+        fleet[0].age[:] = age
+        rows = len(age) // self.setup.settings.dimensions
+        fields = self.topics.encode(sent, self.frame(fleet), rows)
+        return {self.prefix + name: values for name, values in fields.items()}
 
     def speak(self, released: Summary, heard: Heard[F]) -> Mapping[str, Array]:
-        topics, theirs, count = self.topics, heard.fleet[0], self.each(released.count)
+        theirs, count = heard.fleet[0], self.each(released.count)
         age = aged(theirs.age + (theirs.weight > 0), self.each(self.state["count"]), count)
-        census = Census(np.sign(count), age, 2.0 * self.each(self.setup.ranks) + 1)
-        own = topics.pack((census, *self.terms(released, heard)), len(count))
-        if self.setup.only_listens:
-            own[topics.weights] = 0
-        sent = topics.blend(heard.numbers, own, heard.leak)
-        fleet = topics.unpack(sent)
-        fleet[0].age[:] = age
         self.state["count"] = released.count.copy()
-        return topics.encode(sent, self.frame(fleet), len(released.count))
+        return self.outbox(heard, self.own_numbers(released, heard), heard.leak, age)
 
     def each(self, rows: Array) -> Array:
         """From a value for each agent to one for each of its coordinates."""

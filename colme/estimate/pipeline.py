@@ -6,7 +6,6 @@ from the exact ones.
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -20,8 +19,9 @@ from colme.estimate.release.blurred import Blurred
 from colme.estimate.release.private import Private
 from colme.estimate.samples import Samples
 from colme.estimate.scores import Scores
+from colme.estimate.screening.rule import Surroundings
 from colme.estimate.stage import misfit, restore_arrays
-from colme.protocol.arrays import Array, Bools, Floats
+from colme.protocol.arrays import Array, Bools, Floats, Ints
 from colme.protocol.control import Promise
 from colme.settings.privacy import promise_in
 
@@ -51,8 +51,7 @@ class Pipeline:
         )
         self.fields = [*algorithm.fields(), *families.fields()]
         if blurs and isinstance(algorithm, Gossiping):
-            spread = partial(families.spread, algorithm.spread)
-            self.release = Blurred(setup, spread, (*own, *families.releasing), self._exact)
+            self.release = Blurred(setup, self._spread, (*own, *families.releasing), self._exact)
         self.samples: Samples = Samples(
             settings, hosted, for_prior=for_prior, release=self.release, own=own, families=families
         )
@@ -66,7 +65,17 @@ class Pipeline:
         """From the exact samples."""
         self._released_estimate = self.estimate
         self._columns: Callable[[], Columns] = dict
+        self._released_columns: Callable[[], Columns] = lambda: columns_of(algorithm)
+        self.changed: Ints | None = None
+        """The rows that the last round read again, if it did not read all."""
         self._has_stepped = False
+
+    def _spread(self, own: Summary) -> Floats:
+        assert isinstance(self.algorithm, Gossiping)
+        return self.families.spread(self.algorithm.spread, own)
+
+    def _surroundings(self) -> Surroundings | None:
+        return self.algorithm.surroundings() if isinstance(self.algorithm, Gossiping) else None
 
     def _exact(self) -> Summary:
         return self.samples.summary()
@@ -81,8 +90,7 @@ class Pipeline:
 
     def take_drifted(self, round_number: int) -> Bools | None:
         """Make this round's releases. Returns whom peers will see start afresh, if anyone."""
-        if isinstance(self.algorithm, Gossiping):
-            self.samples.review(self.algorithm.surroundings)
+        self.samples.review(self._surroundings)
         drifted = self.samples.moments.take_drifted()
         if self.release:
             if self._understudy and drifted is not None:
@@ -113,13 +121,16 @@ class Pipeline:
         if not self._has_stepped:
             self._has_stepped = True
             self._columns()  # A slip should not wait for the end of the run.
+        self._note_scores(round_number, exact)
+        return outbox, self.reported() if self._secret else everyone
+
+    def _note_scores(self, round_number: int, exact: Summary) -> None:
         restarted = self.samples.moments.take_restarted()
         if not (self._secret or self.model):
             if restarted is not None:
                 self._scores.forget(restarted)
             self._scores.note(exact.count, exact.mean, self.estimate)
             self._score_settled(round_number, exact)
-        return outbox, self.reported() if self._secret else everyone
 
     @np.errstate(under="ignore")
     def _score_settled(self, round_number: int, exact: Summary) -> None:
@@ -162,7 +173,7 @@ class Pipeline:
             return self.columns()
         if not self._has_stepped:
             return {}
-        return self._secret.shown(self.families.told.columns(columns_of(self.algorithm)))
+        return self._secret.shown(self.families.told.columns(self._released_columns()))
 
     def reported_models(self, *, final: bool) -> dict[str, Array]:
         return self.model.records(final=final, released=bool(self._secret)) if self.model else {}

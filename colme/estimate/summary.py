@@ -1,12 +1,12 @@
 """All that an algorithm sees of an agent's samples."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from colme.estimate.blocks import BlockFigures
 from colme.estimate.bounds import ValidRange
-from colme.protocol.arrays import Floats
+from colme.protocol.arrays import Floats, Ints
 
 
 @dataclass(slots=True)
@@ -31,6 +31,17 @@ class Summary:
     all samples lie."""
     ends: Floats | None = None
     """Shape (2, rows, D): the least and the greatest sample. Only an exact own summary has it."""
+
+    def take(self, rows: Ints) -> "Summary":
+        return replace(
+            self,
+            count=self.count[rows],
+            mean=self.mean[rows],
+            deviation=self.deviation[rows],
+            blocks=self.blocks and BlockFigures(*(figure[rows] for figure in self.blocks)),
+            weight=None if self.weight is None else self.weight[rows],
+            ends=None if self.ends is None else self.ends[:, rows],
+        )
 
     def totals(self) -> Floats:
         """Shape (rows, D + 1): the sum of the samples, then their count."""

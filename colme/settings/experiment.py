@@ -25,7 +25,7 @@ from colme.settings.groups import (
     ScheduleSettings,
     StreamSettings,
 )
-from colme.settings.models import ModelSettings
+from colme.settings.models import REGRESSIONS, ModelSettings
 from colme.settings.table import TableSettings
 from colme.settings.tracking import TrackingSettings
 
@@ -122,6 +122,12 @@ class Settings:
         """Whether a family's peers hear only blurred releases."""
         release = self.estimates.release
         return self.schedule.live if release is None else release == "blurred"
+
+    @property
+    def by_node(self) -> bool:
+        """Whether nodes gossip, each for all its series. An injected lie is one agent's."""
+        is_family = self.method.algorithm in ("mix-colme", *REGRESSIONS.values())
+        return self.schedule.live and is_family and not self.fault_plan.lies
 
     @property
     def can_track(self) -> bool:

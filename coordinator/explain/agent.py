@@ -22,7 +22,7 @@ from colme.coordinator.store.database import Database, reading_results
 from colme.coordinator.store.snapshot import RunSnapshot, read_snapshot, rows_of
 from colme.estimate.models.fitted import FIGURES, MAX_VERDICTS, VERDICT, Models, record_of
 from colme.protocol import limits
-from colme.protocol.arrays import Array, Floats, find
+from colme.protocol.arrays import Array, Floats, both_ways, find
 from colme.protocol.errors import InputError
 from colme.protocol.estimate import Figures, cells_of, time_text
 from colme.protocol.records import EVENT_KINDS
@@ -93,6 +93,14 @@ def explain(database: Database, snapshot: RunSnapshot, name: str) -> Explanation
     times = database.times(node)
     for entry in (explanation, *explanation.events, *explanation.history):
         entry.time = time_text(round(times.get(entry.round, math.nan), 3)) or None
+    if snapshot.node_links is not None:
+        names = {record.node: record.name for record in records}
+        own, named = snapshot.nodes[clipped].T
+        explanation.clips = [names[other] for other in named[own == node]]
+        explanation.clipped_by = [names[other] for other in own[named == node]]
+        explanation.live_links = int(snapshot.live_degrees[row])
+        peers = [names[other] for one, other in both_ways(snapshot.node_links) if one == node]
+        circumstances = circumstances._replace(peer_nodes=peers)
     _add_model(explanation, database, snapshot, row)
     explanation.summary = summarize(explanation, circumstances)
     return explanation

@@ -27,6 +27,8 @@ class Circumstances(NamedTuple):
     evicted: bool
     node_left: bool
     node_missing: bool
+    peer_nodes: list[str] | None = None
+    """Where nodes gossip, those that its own does with."""
 
 
 def digits_for(*values: float | None) -> int:
@@ -171,6 +173,11 @@ def _pooling(e: Explanation, circumstances: Circumstances) -> str:
         )
     if not e.live_links:
         return "It has no live link, so it estimates alone."
+    if (peers := circumstances.peer_nodes) is not None:
+        return (
+            f"It pools with {counted(e.group_size - 1, 'other agent')}. Node {e.node} adds up its "
+            f"own agents' terms, and gossips with {some_of(peers) if peers else 'no other node'}."
+        )
     neighbours = counted(e.live_links, "neighbour")
     if not circumstances.cuts:
         return f"It exchanges messages with {neighbours}."

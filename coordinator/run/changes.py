@@ -71,13 +71,16 @@ def changes_to(job: Job, facts: Facts) -> Changes:
 
 def apply_changes(job: Job, facts: Facts) -> bool:
     """Before the job's settings are stored. Returns whether the graph must be drawn again."""
-    if not (job.settings.schedule.live and facts.id and (changes := changes_to(job, facts))):
+    if not (job.settings.schedule.live and facts.id):
+        facts.by_node = job.settings.by_node
         return False
-    log.info("going on with changed settings: %s", in_words(changes))
+    if changes := changes_to(job, facts):
+        log.info("going on with changed settings: %s", in_words(changes))
     if any(GROUP_OF[name] in NODE_GROUPS for name in changes):
         # Peers then refuse each other until both have the new settings.
         facts.id = secrets.token_hex(8)
-    if changes.keys() & OF_THE_GRAPH or facts.topology != job.traits.topology:
-        facts.edges = b""
+    is_alike = (facts.topology, facts.by_node) == (job.traits.topology, job.settings.by_node)
+    if changes.keys() & OF_THE_GRAPH or not is_alike:
+        facts.edges, facts.by_node = b"", job.settings.by_node
         return True
     return False

@@ -24,7 +24,7 @@ from colme.protocol.arrays import (
     pairs_from,
     to_column,
 )
-from colme.protocol.control import Assignment, Network
+from colme.protocol.control import Assignment, Network, NodeInfo
 from colme.protocol.identity import TOKEN_KEY
 from colme.protocol.records import DIRECTORY_ENTRY, records
 from colme.protocol.series import PROVISIONAL, Series, metric_codes, ranks_within
@@ -183,7 +183,12 @@ class Roster:
             self._facts.splices += 1
             rng = random.Random(f"{self._job.settings.method.seed}/{self._facts.splices}")
             linked = ~np.isin(self._agents, list(self.evicted))
-            agents, metrics = self._agents[linked], self._metrics[linked]
+            if self._job.settings.by_node:
+                # One agent stands for each node, whatever the metrics.
+                rows = np.flatnonzero(linked)
+                linked[np.delete(rows, np.unique(self._hosts[rows], return_index=True)[1])] = False
+            agents = self._agents[linked]
+            metrics = self._metrics[linked] * (not self._job.settings.by_node)
             self.edges = splice_reachable(
                 before,
                 agents,
@@ -226,17 +231,22 @@ class Roster:
         )
         hosts = self.hosts_of(known)
         hosts += [member] * (member not in hosts)
+        own_evicted = self.evicted and self.evicted.intersection(member.agents.tolist())
         has_token = member.record.key == TOKEN_KEY
         return Network(
             holders=self._facts.holders if has_token and any(h.is_invited for h in hosts) else "",
             watchers=list(self._facts.watchers.values()) if has_token else [],
             round=self.furthest_round,
-            nodes=[host.info() for host in hosts],
+            nodes=[self._info(host) for host in hosts],
             directory=directory.tobytes(),
             links=to_column(links, ID),
-            evicted=sorted(self.evicted) if self._all_know_all or member.record.gateway else [],
+            evicted=sorted(self.evicted if self._all_know_all else own_evicted),
             metrics=metrics,
         )
+
+    def _info(self, member: Member) -> NodeInfo:
+        most = self._facts.most_agents.get(member.name) if member.is_invited else None
+        return member.info().model_copy(update={"most_agents": most})
 
     def assignment(self, member: Member) -> Assignment:
         job, agents = self._job, member.agents

@@ -41,6 +41,8 @@ class Facts:
     fingerprint = Fact("")
     topology = Fact[Topology]("graph")
     cuts = Fact(True)
+    by_node = Fact(False)
+    """Whether each of `edges` stands for a link between two nodes."""
     based_on = Fact[str | None](None)
     """The nearest built-in algorithm. Format 1 lacks it."""
     coordinates = Fact[list[str]]([])

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,7 @@ from colme.protocol.arrays import (
     Bools,
     Floats,
     Ints,
+    both_ways,
     find,
     pair_keys,
     pairs_from,
@@ -23,7 +24,7 @@ from colme.protocol.arrays import (
 )
 from colme.protocol.estimate import shown_columns
 from colme.protocol.records import agent_state, records_from
-from colme.protocol.series import Series, series_of
+from colme.protocol.series import Series, metric_codes, series_of
 
 # Looking for misspellings is slow, so it stops after this many names.
 MAX_COMPARED_NAMES = 20_000
@@ -53,6 +54,10 @@ class RunSnapshot:
     """The coordinator's graph, which knows nothing of cuts."""
     mutual: bool
     """Whether a link needs both ends' word."""
+    node_links: Ints | None = None
+    """Where nodes gossip, the pairs of them that do. The links of series then follow from these."""
+    pools: Ints | None = None
+    """Where nodes gossip, a number that is equal for the series that pool."""
 
     @cached_property
     def names(self) -> list[str]:
@@ -67,6 +72,8 @@ class RunSnapshot:
 
     @cached_property
     def live_degrees(self) -> Ints:
+        if self.node_links is not None:
+            return np.nan_to_num(self.degrees).astype(np.int64) * self.present
         if self.mutual and not self.present.all():
             # The others still list their links to a node that is gone.
             return np.bincount(self.live.ravel(), minlength=len(self.ids))
@@ -74,7 +81,9 @@ class RunSnapshot:
 
     @cached_property
     def groups(self) -> Ints:
-        return groups_of(len(self.ids), self.live)
+        if self.pools is None:
+            return groups_of(len(self.ids), self.live)
+        return groups_of(len(self.ids), _to_first(self.pools))
 
     @cached_property
     def columns(self) -> dict[str, Array]:
@@ -142,7 +151,7 @@ def read_snapshot(database: Database) -> RunSnapshot:
                     extra[name] = np.full((len(ids), values.shape[1]), np.nan)
                 if values.shape[1] == extra[name].shape[1]:
                     extra[name][rows] = values
-    return RunSnapshot(
+    run = RunSnapshot(
         ids=ids,
         series=series_of(names.tolist(), metrics.tolist()),
         nodes=nodes,
@@ -158,3 +167,37 @@ def read_snapshot(database: Database) -> RunSnapshot:
         assigned=rows_of(ids, pairs_from(database.facts.edges or b"")),
         mutual=database.facts.topology == "graph",
     )
+    if database.facts.by_node:
+        return _by_node(run, run.present & ~np.isin(ids, database.facts.evicted))
+    return run
+
+
+def _by_node(snapshot: RunSnapshot, is_linked: Bools) -> RunSnapshot:
+    """Link each series to its node's first of that metric, and those as their nodes are linked."""
+    nodes, rows = snapshot.nodes, np.arange(len(snapshot.ids))
+    metrics = np.where(is_linked, metric_codes(each.metric for each in snapshot.series), -1 - rows)
+    metrics = np.unique(metrics, return_inverse=True)[1]
+    places = pair_keys(nodes, metrics)
+    keys, firsts = np.unique(places, return_index=True)
+    node_links, links = nodes[snapshot.assigned], [_to_first(places)]
+    for node, other in node_links.tolist():
+        own = firsts[slice(*np.searchsorted(keys, (node << 32, node + 1 << 32)))]
+        theirs = find(keys, other << 32 | metrics[own])
+        links.append(np.column_stack((own, firsts[theirs]))[theirs >= 0])
+    # A node passes on the metrics that it lacks.
+    parts = groups_of(int(nodes.max(initial=0)) + 1, node_links)
+    assigned = np.concatenate(links)
+    return replace(
+        snapshot,
+        listed=both_ways(assigned),
+        assigned=assigned,
+        node_links=node_links,
+        pools=pair_keys(parts[nodes], metrics),
+    )
+
+
+def _to_first(keys: Ints) -> Ints:
+    """Pairs of the first row with a key, and each later one."""
+    _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
+    pairs = np.column_stack((firsts[kinds], np.arange(len(keys))))
+    return pairs.compress(pairs[:, 0] != pairs[:, 1], axis=0)

@@ -92,6 +92,7 @@ class StoredPeer(Record):
     incarnation: int
     gone: bool = False
     key: str = TOKEN_KEY
+    most_agents: int | None = None
 
 
 class StoredNetwork(Record):

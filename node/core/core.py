@@ -87,6 +87,8 @@ class Core:
 
     def _dispatch(self, event: Event, now: float) -> None:
         engine, reporter, saver = self._engine, self._reporter, self._saver
+        if engine and isinstance(event, NewSamples | Assignment | Network | Reset):
+            engine.schedule.stir()
         match event:
             case NewSamples():
                 self._take(event, now)

@@ -11,7 +11,7 @@ from colme.node.core.peers import Peers
 from colme.node.core.round.agents import Agents
 from colme.protocol.control import Assignment
 from colme.protocol.errors import RefusedError
-from colme.protocol.peer import Frame, Hello
+from colme.protocol.peer import Frame, Hello, News
 from colme.settings.faults import Delay, Loss, Partition
 
 F = TypeVar("F", Delay, Loss, Partition)
@@ -80,9 +80,18 @@ class FaultyPeers(Peers):
         super().tick(now)
 
     def _keep_frame(self, peer: Peer, frame: Frame, now: float) -> None:
-        host = peer.info.node
-        if not any(
-            self._plan.draw(index, host, self._node, frame.round) < fault.rate
-            for index, fault in self._between(host, Loss, frame.round)
-        ):
+        if not self._is_lost(peer.info.node, frame.round):
             super()._keep_frame(peer, frame, now)
+
+    def _on_news(self, peer: Peer, connection: Connection, news: News, now: float) -> None:
+        """News is not repeated, so only a new connection makes up for a loss."""
+        if self._is_lost(connection.host, self._agents.round):
+            self.closed(connection, "the experiment lost a message", now)
+        else:
+            super()._on_news(peer, connection, news, now)
+
+    def _is_lost(self, host: int, round_number: int) -> bool:
+        return any(
+            self._plan.draw(index, host, self._node, round_number) < fault.rate
+            for index, fault in self._between(host, Loss, round_number)
+        )

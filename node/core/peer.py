@@ -3,6 +3,7 @@
 from collections import deque
 from dataclasses import dataclass, field
 
+from colme.estimate.node_pipeline import Table
 from colme.node.core.boundary import Socket
 from colme.protocol import limits
 from colme.protocol.control import NodeInfo
@@ -77,6 +78,8 @@ class Peer:
     """No frame of this round or an earlier one is still to come."""
     frames: deque[Frame] = field(default_factory=lambda: deque(maxlen=limits.MAX_QUEUED_FRAMES))
     frame_at: float = 0.0
+    table: Table | None = None
+    """Where nodes gossip, all that it has said. It is replaced, never altered."""
     sent_frames: deque[tuple[int, bytes]] = field(default_factory=lambda: deque(maxlen=2))
 
     @property

@@ -1,13 +1,16 @@
 """A node's connections to other nodes: who is alive, whom to dial, and what to send."""
 
 import logging
+import math
 import random
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
+from colme.estimate.node_pipeline import Table
 from colme.node.core.boundary import Socket
 from colme.node.core.peer import PRESENT, Connection, Peer
 from colme.node.core.round.agents import Agents, Contacts
+from colme.node.core.round.gateway import Gateway
 from colme.protocol import limits
 from colme.protocol.arrays import Array
 from colme.protocol.codec import encode
@@ -21,6 +24,7 @@ from colme.protocol.peer import (
     Heartbeat,
     Hello,
     LinkChanges,
+    News,
     decode_peer_message,
 )
 from colme.protocol.records import LINK_CHANGE, records_from
@@ -33,6 +37,8 @@ log = logging.getLogger(__name__)
 SECOND_DIALER_DELAY_SECONDS = 2.0
 CHECKS_PER_TIMEOUT = 10
 HEARTBEATS_PER_TIMEOUT = 5
+# Live nodes may have nothing else to say for days. They answer each other's heartbeats at once.
+LIVE_BEAT_SHARE = 0.4
 # Link changes are repeated once a timeout, but no faster than a peer can work them off.
 REPEAT_EVERY_ROUNDS = 10
 MAX_UNREAD_SUMS = 16_384
@@ -45,14 +51,17 @@ class Peers:
         """With `newest_only`, a frame replaces the one before, and no message waits for a round."""
         self._agents = agents
         self._settings = agents.settings
-        self._newest_only = newest_only
+        self._newest_only, self._by_node = newest_only, isinstance(agents, Gateway)
         self._last_round = self._settings.last_exchange or limits.MAX_ROUNDS
         self._assignment = assignment
         self.incarnation = assignment.incarnation
         self._rng = random.Random(f"{self._settings.method.seed}/{assignment.node}")
         self._timeout = self._settings.schedule.peer_timeout
         self._check_seconds = min(0.25, self._timeout / CHECKS_PER_TIMEOUT)
+        share = LIVE_BEAT_SHARE if newest_only else 1 / HEARTBEATS_PER_TIMEOUT
+        self._beat_seconds = share * self._timeout
         self._checked_at = self._repeated_at = now
+        self._told_degree = 0
         self._repeated_round = 0
         self._infos: dict[int, NodeInfo] = {}
         self.contacts = Contacts(set(), set())
@@ -72,7 +81,17 @@ class Peers:
     @property
     def wake_at(self) -> float:
         """When `tick` is due."""
-        return self._checked_at + self._check_seconds * 1.1
+        soonest = self._checked_at + self._check_seconds * 1.1
+        if not self._by_node:
+            return soonest
+        return max(soonest, min(map(self._due_at, self.by_host.values()), default=math.inf))
+
+    def _due_at(self, peer: Peer) -> float:
+        """Of its next heartbeat, timeout or redial."""
+        due = peer.sent_at + self._beat_seconds if peer.connection else math.inf
+        if peer.is_present:
+            due = min(due, peer.heard_at + self._timeout / (1 + (peer.health == "alive")))
+        return min(due, peer.dial_at) if self._may_dial(peer) else due
 
     def set_nodes(self, nodes: Iterable[NodeInfo], now: float) -> None:
         before, self._infos = self._infos, {info.node: info for info in nodes}
@@ -125,6 +144,8 @@ class Peers:
 
     def expect_round(self) -> None:
         """Wait for the frames of the round that the agents have completed."""
+        if self._by_node:
+            return
         completed, by_host = self._agents.round, self.by_host
         self.awaited = {
             host
@@ -191,6 +212,8 @@ class Peers:
         for round_number, data in peer.sent_frames:
             if round_number >= self._agents.round - 1:
                 self._send_frame(connection, round_number, data)
+        if isinstance(self._agents, Gateway):
+            self._send_news(connection, self._news(self._agents.pipeline.sent, is_whole=True))
         self.send_heartbeat(peer, now)
         if self._leaving:
             self.output.append((connection.socket, encode(Goodbye())))
@@ -216,6 +239,7 @@ class Peers:
         self._disconnect(peer, str(error))
         self._retry_later(peer, now)
         peer.forget_frames()
+        peer.table = None
         self._stop_waiting(peer, "dead")
 
     def received(self, connection: Connection, data: bytes, now: float) -> None:
@@ -235,6 +259,8 @@ class Peers:
         message = decode_peer_message(data)
         if type(message) is Frame:
             self._on_frame(peer, connection, message, now)
+        elif type(message) is News:
+            self._on_news(peer, connection, message, now)
         elif type(message) is Heartbeat:
             self._on_heartbeat(peer, connection, message, now)
         elif type(message) is LinkChanges:
@@ -246,6 +272,8 @@ class Peers:
             self._stop_waiting(peer, "left")
 
     def _on_frame(self, peer: Peer, connection: Connection, frame: Frame, now: float) -> None:
+        if isinstance(self._agents, Gateway):
+            raise ProtocolError("a frame, in a run where nodes gossip")
         round_number = frame.round
         connection.check_frame(round_number)
         peer.heard_at, peer.health = now, "alive"
@@ -262,6 +290,16 @@ class Peers:
         peer.frames.append(frame)
         peer.frame_at = now
 
+    def _on_news(self, peer: Peer, connection: Connection, news: News, now: float) -> None:
+        if not isinstance(self._agents, Gateway):
+            raise ProtocolError("news, in a run where agents are linked")
+        before = peer.table.records if peer.table and not news.is_whole else {}
+        said = {**before, **self._agents.records_of(news)}
+        records = {metric: record for metric, record in said.items() if record}
+        if len(records) > limits.MAX_SERIES + limits.MAX_RELAYED_METRICS:
+            raise ProtocolError(f"it speaks of {len(records):,} metrics")
+        peer.table = Table(records, news.degree)
+
     def _on_heartbeat(
         self, peer: Peer, connection: Connection, beat: Heartbeat, now: float
     ) -> None:
@@ -270,6 +308,8 @@ class Peers:
             # Only a connection that lasts ends the backoff.
             peer.failures *= connection.read < HEARTBEATS_PER_TIMEOUT
         peer.progress = max(peer.progress, beat.round)
+        if self._newest_only and now - peer.sent_at > self._beat_seconds / 2:
+            self.send_heartbeat(peer, now)
 
     def _on_changes(self, host: int, message: LinkChanges) -> None:
         changes = records_from(message.links, LINK_CHANGE)
@@ -290,6 +330,23 @@ class Peers:
             skipped = Heartbeat(round=round_number - 1, seen=connection.read)
             self.output.append((connection.socket, encode(skipped)))
         connection.told_round = round_number
+        self.output.append((connection.socket, data))
+        self.messages += 1
+        self.sent_bytes += len(data)
+
+    def send_news(self, records: Mapping[str, bytes], degree: int) -> None:
+        """A peer with no connection gets everything with the next."""
+        if records or degree != self._told_degree:
+            self._told_degree = degree
+            data = self._news(records)
+            for connection in self.connections.values():
+                self._send_news(connection, data)
+
+    def _news(self, records: Mapping[str, bytes], *, is_whole: bool = False) -> bytes:
+        packed, degree = b"".join(records.values()), self._told_degree
+        return encode(News(degree=degree, metrics=[*records], records=packed, is_whole=is_whole))
+
+    def _send_news(self, connection: Connection, data: bytes) -> None:
         self.output.append((connection.socket, data))
         self.messages += 1
         self.sent_bytes += len(data)
@@ -336,15 +393,15 @@ class Peers:
         gap = now - self._checked_at
         if gap < self._check_seconds:
             return
-        self._checked_at = now
         # Time in which this node did not run is no evidence against its peers.
-        starved = max(0.0, gap - 3 * self._check_seconds)
+        starved = max(0.0, now - self.wake_at - 1.9 * self._check_seconds)
+        self._checked_at = now
         for host, peer in self.by_host.items():
             peer.heard_at = min(now, peer.heard_at + starved)
             if host not in self.contacts.wanted and not peer.connection:
                 peer.heard_at = now
             self._check_silence(peer, now)
-            if now - peer.sent_at >= self._timeout / HEARTBEATS_PER_TIMEOUT:
+            if now - peer.sent_at >= self._beat_seconds:
                 self.send_heartbeat(peer, now)
         self._repeat_changes(now)
         self._dial_due(now)
@@ -378,10 +435,12 @@ class Peers:
     def _dial_due(self, now: float) -> None:
         for host in sorted(self.contacts.wanted):
             peer = self.by_host[host]
-            idle = not (peer.connection or peer.dialing or self._leaving or peer.health == "left")
-            if idle and now >= peer.dial_at:
+            if self._may_dial(peer) and now >= peer.dial_at:
                 peer.dialing = True
                 self.dials.append((host, peer.info.address))
+
+    def _may_dial(self, peer: Peer) -> bool:
+        return not (peer.connection or peer.dialing or self._leaving or peer.health == "left")
 
     def _retry_later(self, peer: Peer, now: float) -> None:
         peer.dial_at = now + backoff_seconds(peer.failures, self._rng)

@@ -3,15 +3,18 @@
 import logging
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import ClassVar
 
 import numpy as np
 
+from colme.estimate.node_pipeline import Table
 from colme.estimate.registry import find_algorithm
 from colme.node.core.injection import FaultyPeers
 from colme.node.core.peers import Peers
 from colme.node.core.recorder import Recorder
 from colme.node.core.round.agents import Agents
+from colme.node.core.round.gateway import Gateway
 from colme.node.core.round.messages.frames import BadFrameError
 from colme.node.core.series.provisional import completed
 from colme.node.core.sources import Source, Truth, source_for
@@ -33,6 +36,7 @@ class Schedule(ABC):
     """It makes the agents, their peers and their recorder to suit it."""
 
     is_live: ClassVar[bool]
+    agents_kind: ClassVar[type[Agents]] = Agents
 
     def __init__(
         self,
@@ -59,13 +63,15 @@ class Schedule(ABC):
         """Make new agents, and their recorder."""
         network = self.own_network(assignment, assignment.network)
         assignment = assignment.model_copy(update={"network": network})
-        self.agents = Agents(self._kind, self.settings, assignment, self._source, self._promise)
+        self.agents = self.agents_kind(
+            self._kind, self.settings, assignment, self._source, self._promise
+        )
         self.recorder = Recorder(
             self.agents, self._truth, self.history_round_after, is_gateway=assignment.gateway
         )
 
     def own_network(self, assignment: Assignment, network: Network) -> Network:
-        has_links = self._kind.traits.topology == "graph"
+        has_links = self._kind.traits.topology == "graph" and not self.settings.by_node
         return completed(assignment, network, self.settings.method.degree * has_links)
 
     def stir(self) -> None:
@@ -216,8 +222,43 @@ class Live(Schedule):
         return (round_number // stride + 1) * stride
 
 
+class OnNews(Live):
+    """Where nodes gossip. A peer's last word stands while it lives, and a round needs a cause."""
+
+    agents_kind = Gateway
+    agents: Gateway
+    _heard: Mapping[int, Table] = {}
+
+    def _tables(self) -> dict[int, Table]:
+        peers = (self.peers.by_host[host] for host in sorted(self.agents.linked.all))
+        return {peer.info.node: peer.table for peer in peers if peer.table and peer.is_present}
+
+    @property
+    def wake_at(self) -> float:
+        if (tables := self._tables()) and not self._heard and len(self.agents.ids):
+            return -math.inf  # A newcomer has waited long enough.
+        is_restless = self.agents.is_restless and len(self.agents.ids)
+        # Injected faults go by the round.
+        has_cause = self._is_stirred or is_restless or self.settings.schedule.faults
+        return self._next_round_at if has_cause or tables != self._heard else math.inf
+
+    def take_round(self, now: float) -> Round | None:
+        """Rounds that were slept through count, so that all nodes' numbers go by the clock."""
+        if now < self.wake_at:
+            return None
+        self.agents.tables = self._heard = self._tables()
+        slept = max(int((now - self._next_round_at) / self.settings.schedule.interval), 0)
+        slept *= self.agents.round > 0 and not self.settings.schedule.faults
+        return max(self.agents.round + 1 + slept, self.unpaced_until), {}
+
+    def round_ran(self, now: float) -> None:
+        self._next_round_at, self._is_stirred = min(self._next_round_at, now), False
+        super().round_ran(now)
+        self.peers.send_news(self.agents.news, len(self._heard))
+
+
 def schedule_for(assignment: Assignment, promise: Promise | None, now: float) -> Schedule:
     settings = Settings.from_wire(assignment.settings)
     if settings.schedule.live:
-        return Live(settings, assignment, now, promise)
+        return (OnNews if settings.by_node else Live)(settings, assignment, now, promise)
     return Lockstep(settings, assignment, now)

@@ -97,10 +97,7 @@ class RunView:
     @property
     def silent_links(self) -> Ints:
         """Those that were live in the last round, and brought no message."""
-        if self._agents.last_round is None:
-            return self.live_links
-        links = self._agents.last_round.links
-        return links.routes.table.pairs(links.routes.records[links.live & (links.rows.far == 0)])
+        return self._agents.silent_links()
 
     @property
     def lost_links(self) -> int:

@@ -164,9 +164,6 @@ class Site:
 
 
 LIVE = {"live": True, "agents": 6, "degree": 5, "seed": 7}
-EXACT = LIVE | {"release": "exact"}
 SITES = {
-    "gateways-mix-colme": Site(EXACT | MIX, ("temp", "load"), tolerance=0.01),
     "gateways-b-colme": Site(LIVE | {"algorithm": "b-colme", "sigma": 1.0, "robust": False}),
-    "gateways-linear": Site(EXACT | {"features": ["x"]}, features=1, tolerance=0.03),
 }

@@ -21,17 +21,21 @@ from colme.protocol.arrays import ID, to_column
 from colme.protocol.codec import encode
 from colme.protocol.control import Ack, Assignment, Network, NodeInfo, Report
 from colme.protocol.errors import ProtocolError
-from colme.protocol.peer import Frame, Hello, decode_peer_message
+from colme.protocol.peer import Frame, Hello, News, decode_peer_message
 from colme.protocol.records import DIRECTORY_ENTRY, agent_state, records, records_from
+from colme.protocol.tracking import Call
 from support.fleet import live_job
 from support.samples import new_samples
 
 PRIVATE = {"privacy": 1, "valid": "0:1"}
 
 
-def assignment_of(hosted, run, settings, node, *, ring=(), key=""):
-    """Agent i of each of two nodes is linked to agent i of the other, and to i ± each of `ring`."""
-    everyone = np.arange(2 * hosted)
+def assignment_of(hosted, run, settings, node, *, ring=(), key="", apart=False):
+    """Agent i of each of two nodes is linked to agent i of the other, and to i ± each of `ring`.
+
+    With `apart`, each has a metric to itself, so that its node's sums hide it among no others.
+    """
+    everyone, apart = np.arange(2 * hosted), apart and settings.by_node
     hosts = everyone // hosted
     own = everyone[hosts == node]
     others = [(own + hosted) % (2 * hosted)]
@@ -44,6 +48,8 @@ def assignment_of(hosted, run, settings, node, *, ring=(), key=""):
         directed_links=2 * hosted,
         agents=to_column(own, ID),
         names=[f"a{place}" for place in range(hosted)],
+        metrics=[f"m{place}" for place in range(hosted)] if apart else [],
+        ranks=to_column(np.arange(hosted) * (not apart), ID),
         **dict.fromkeys(("truth", "truth_after", "stream_lengths", "stream_values"), b""),
         network=Network(
             round=0,
@@ -60,10 +66,14 @@ def assignment_of(hosted, run, settings, node, *, ring=(), key=""):
 
 
 class Wiretap:
-    """The peer sends each frame back as its own, so that the node has something to hear."""
+    """The peer sends each message back as its own, so that the node has something to hear."""
 
-    def __init__(self, hosted=1, setup=None, *, start=True, ring=(), key="", **settings):
-        self._place = {"ring": ring, "key": key}
+    def __init__(
+        self, hosted=1, setup=None, *, start=True, ring=(), key="", apart=False, **settings
+    ):
+        self._place = {"ring": ring, "key": key, "apart": apart}
+        self.heard, self._standing = [], {}
+        """After each round, all the numbers that the peer holds: a row for each agent or metric."""
         self.hosted, self.now, self.state = hosted, 0.0, State(None)
         self.frames, self.reports, self.sent = [], [], []
         self._setup = {"folder": Path("state")} | (setup or {})
@@ -85,8 +95,15 @@ class Wiretap:
         for _, data in actions.send:
             self.sent.append(data)
             with contextlib.suppress(ProtocolError):  # A hello is no such message.
-                if data and isinstance(message := decode_peer_message(data), Frame):
+                if isinstance(message := data and decode_peer_message(data), Frame):
                     self.frames.append(message)
+                elif isinstance(message, Call):
+                    # Its seed is drawn afresh, and would make any two transcripts differ.
+                    self.sent[-1] = encode(message.model_copy(update={"seed": b""}))
+                elif isinstance(message, News):
+                    self._standing = {} if message.is_whole else self._standing
+                    records = np.frombuffer(message.records, self._agents.pipeline.record)
+                    self._standing |= zip(message.metrics, records, strict=True)
         if answers:
             self.submit(*answers)
 
@@ -105,6 +122,8 @@ class Wiretap:
         run, reached = self.assignment.run, self.core.view.run.round
         hello = Hello(run=run, node=0, incarnation=1, round=reached, address="n0:1")
         self.submit(PeerConnected(self._socket, "n1:1"), Received(self._socket, encode(hello)))
+        if self.settings.by_node:
+            self.submit(Received(self._socket, encode(News(degree=1, metrics=[], records=b""))))
 
     def give(self, samples):
         """A sequence of samples for each agent."""
@@ -129,9 +148,27 @@ class Wiretap:
             self.now += 2
             self.submit(Tick())
             self.submit(Tick())
-            self.submit(Ack(), Received(self._socket, encode(self._echo(self.frames[-1]))))
+            echo = self._echo_news() if self.settings.by_node else self._echo(self.frames[-1])
+            self.submit(Ack(), Received(self._socket, encode(echo)))
+
+    @property
+    def _agents(self):
+        """Only for the layout of their messages."""
+        return self.core._engine.agents
+
+    def _echo_news(self):
+        """With a ring, each metric gets what was said of the one before."""
+        metrics, kind = self.assignment.metrics or [""], self._agents.pipeline.record
+        said = np.array([self._standing.get(name, np.zeros((), kind)) for name in metrics], kind)
+        self.heard.append(np.hstack([said[name] for name in ("sample", *kind.names)], dtype=float))
+        said = np.roll(said, bool(self._place["ring"]))
+        return News(degree=1, metrics=metrics, records=said.tobytes(), is_whole=True)
 
     def _echo(self, frame):
+        columns = zip(frame.columns, self._agents.format.columns, strict=True)
+        numbers = [np.frombuffer(data, column.dtype) for data, column in columns]
+        rows = len(frame.agents) // ID.itemsize
+        self.heard.append(np.hstack([part.reshape(rows, -1) for part in numbers], dtype=float))
         ends = {name: np.frombuffer(getattr(frame, name), ID) for name in ("agents", "links")}
         theirs = {k: to_column((v + self.hosted) % (2 * self.hosted), ID) for k, v in ends.items()}
         return frame.model_copy(update=theirs)

@@ -121,11 +121,11 @@ class Directions(Side[Fleet]):
         self._chosen = chosen
 
     def answers(self, own: Summary) -> Bools:
-        return self._chosen
+        return self._chosen[self.rows]
 
     def _own(self, summary: Summary, fleet: Fleet) -> Own:
         assert summary.weight is not None
-        count, mean = self.each(summary.count * self._chosen), summary.mean.ravel()
+        count, mean = self.each(summary.count * self.answers(summary)), summary.mean.ravel()
         zero = np.degrees(np.arctan2(fleet.compass.east, fleet.compass.north))
         freedom, leaning = np.maximum(count - 1, 0), LEANING * (fleet.wobble.weight > 0)
         squares = freedom * summary.deviation.ravel() ** 2 + leaning * fleet.wobble.variance

@@ -20,7 +20,7 @@ from colme.estimate.families.weighing import Weighing
 from colme.estimate.families.weighted import Weighted
 from colme.estimate.family import Answer
 from colme.estimate.stage import Stage
-from colme.protocol.arrays import Array, Bools, Floats
+from colme.protocol.arrays import Array, Bools, Floats, Ints
 from colme.protocol.ranges import for_metrics
 from colme.settings.models import period_of
 
@@ -32,11 +32,13 @@ class Overlay(NamedTuple):
 
     answers: Sequence[tuple[Side[Any], Bools, Answer]] = ()
     valid: ValidByMetric | None = None
+    rows: Ints | slice = slice(None)
+    """Which of the node's series they are for."""
 
     def estimate(self, estimate: Floats) -> Floats:
         for _, rows, answer in self.answers:
             estimate = np.where(rows[:, None], answer.estimate, estimate)
-        return self.valid.clamp(estimate) if self.valid else estimate
+        return self.valid.clamp(estimate, self.rows) if self.valid else estimate
 
     @np.errstate(under="ignore")
     def columns(self, given: Mapping[str, Floats]) -> dict[str, Floats]:
@@ -53,7 +55,9 @@ class Overlay(NamedTuple):
         for name in bounded[len(BOUNDED) :]:
             columns[name] = np.clip(columns[name], least, most)
         if valid := self.valid:
-            columns |= {name: valid.clamp(columns[name]) for name in bounded if name in columns}
+            columns |= {
+                name: valid.clamp(columns[name], self.rows) for name in bounded if name in columns
+            }
         return columns
 
 
@@ -83,7 +87,7 @@ class Families:
         # An interval of angles may span north.
         clamped = np.where(self._is_angle, "", ranges).tolist()
         needs_clamps = self._valid or (asked.valid and (self.weighs or asked.quantiles))
-        self._clamps = ValidByMetric(clamped, dimensions) if needs_clamps else None
+        self.clamps = ValidByMetric(clamped, dimensions) if needs_clamps else None
         fading = None
         if isinstance(life := asked.half_life, str):
             fading = Fading(hosted, period_of(life), by_time=True)
@@ -106,7 +110,7 @@ class Families:
         self.sides += [Weighted(setup, self.weighing)] if weighs else []
         if any(entry.endswith("angle") for entry in asked.kind):
             self.sides.append(Directions(setup, self._is_angle))
-        self._is_mute, self._hosted = is_private, hosted
+        self.is_mute, self._hosted = is_private, hosted
         self.told = self.exact = Overlay()
 
     def apart(self) -> Bools | None:
@@ -123,11 +127,11 @@ class Families:
     def amend(self, summary: Summary) -> Summary:
         return self._angles.amend(summary) if self._angles else summary
 
-    def plain(self, summary: Summary) -> Summary:
-        """What the run's algorithm is shown."""
-        if not self.sides or (rows := self.apart()) is None:
+    def plain(self, summary: Summary, rows: Ints | slice = slice(None)) -> Summary:
+        """What the run's algorithm is shown of these rows."""
+        if not self.sides or (apart := self.apart()) is None:
             return summary
-        kept, wide, blocks = ~rows, ~rows[:, None], summary.blocks
+        kept, wide, blocks = ~apart[rows], ~apart[rows, None], summary.blocks
         return replace(
             summary,
             count=summary.count * kept,
@@ -145,7 +149,7 @@ class Families:
         return plain
 
     def fields(self) -> list[Field]:
-        return [replace(f, name=f"{s.name}.{f.name}") for s in self.sides for f in s.fields()]
+        return [field for side in self.sides for field in side.fields()]
 
     @np.errstate(under="ignore")
     def step(
@@ -155,7 +159,7 @@ class Families:
         outbox: dict[str, Array] = {}
         told, own = [], []
         for side in self.sides:
-            if self._is_mute or side.is_idle(inbox):
+            if self.is_mute or side.is_idle(inbox):
                 sent = {f.name: np.zeros((self._hosted, f.width), f.dtype) for f in side.fields()}
             else:
                 heard = side.hear(summary := released(), inbox)
@@ -168,8 +172,8 @@ class Families:
                     s for s in (algorithm.suspect_links, side.suspect_links) if s is not None
                 ]
                 algorithm.suspect_links = np.unique(np.hstack(suspects))
-            outbox |= {f"{side.name}.{name}": rows for name, rows in sent.items()}
-        self.told, self.exact = Overlay(told, self._clamps), Overlay(own, self._clamps)
+            outbox |= sent
+        self.told, self.exact = Overlay(told, self.clamps), Overlay(own, self.clamps)
         return outbox
 
     def flags(self) -> dict[str, Floats]:

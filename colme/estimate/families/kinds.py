@@ -89,9 +89,9 @@ class ValidByMetric(Stage):
     def apply(self, readings: Readings) -> Readings:
         return self.set_aside(readings, ~self.holds(readings.rows, readings.values))
 
-    def clamp(self, values: Floats) -> Floats:
-        rows = values.reshape(len(values), -1) if values.size else values
-        return np.clip(rows, self._low, self._high)
+    def clamp(self, values: Floats, rows: Ints | slice) -> Floats:
+        values = values.reshape(len(values), -1) if values.size else values
+        return np.clip(values, self._low[rows], self._high[rows])
 
 
 class Looks(Stage):

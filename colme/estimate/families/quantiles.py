@@ -88,13 +88,13 @@ class Sketch(Stage):
             "blurred": np.zeros((*shape, len(BINS))),
         }
 
-    def points(self, blurred: Summary | None = None) -> tuple[Floats, Floats]:
+    def points(self, rows: Ints | slice, blurred: Summary | None = None) -> tuple[Floats, Floats]:
         """Values and weights, with a row for each coordinate of each series."""
         if blurred:
             values = blurred.mean.reshape(-1, 1) + blurred.deviation.reshape(-1, 1) * BINS
-            return values, self.state["blurred"].reshape(values.shape)
-        used = max(int(self.state["used"].max(initial=0)), 1)
-        values, weights = (self.state[name][..., :used] for name in ("values", "weights"))
+            return values, self.state["blurred"][rows].reshape(values.shape)
+        used = max(int(self.state["used"][rows].max(initial=0)), 1)
+        values, weights = (self.state[name][rows, :, :used] for name in ("values", "weights"))
         return values.reshape(-1, used), weights.reshape(-1, used)
 
     def add(self, readings: Readings) -> None:
@@ -245,7 +245,7 @@ class Quantiles(Side[Fleet]):
         )
 
     def _shape(self, heard: Heard[Fleet], count: Floats, mean: Floats, variance: Floats) -> Any:
-        values, weights = (rows.T for rows in self._sketch.points(self._blurred))
+        values, weights = (rows.T for rows in self._sketch.points(self.rows, self._blurred))
         rest, offsets = np.maximum(count - 1, 0), values - mean
         squares = variance * rest - offsets**2 * over(count, rest)
         if self._blurred:
@@ -268,7 +268,9 @@ class Quantiles(Side[Fleet]):
 
     def read(self, own: Summary, heard: Heard[Fleet]) -> Answer:
         """A blurred release gets the fleet's shape alone, since its own bins are too coarse."""
-        points = [] if own is self._blurred else [rows.copy() for rows in self._sketch.points()]
+        points = (
+            [] if own is self._blurred else [rows.copy() for rows in self._sketch.points(self.rows)]
+        )
         return Answer(own.mean, partial(self._columns, own, heard, points))
 
     def _columns(

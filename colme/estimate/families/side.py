@@ -1,14 +1,14 @@
 """A family that gossips beside the run's algorithm, and answers for some series or columns."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, cast
+from typing import ClassVar
 
 import numpy as np
 
 from colme.estimate.algorithm import Inbox, Summary
 from colme.estimate.family import Family, Heard
 from colme.estimate.gossip.topics import F
-from colme.protocol.arrays import Array, Bools, Ints
+from colme.protocol.arrays import Bools
 
 
 class Side(Family[F]):
@@ -25,17 +25,14 @@ class Side(Family[F]):
         """Whether it has nothing to say or to answer in this round."""
         return False
 
+    @property
+    def prefix(self) -> str:
+        return f"{self.name}."
+
     def hear(self, released: Summary, inbox: Inbox) -> Heard[F]:
+        self.note(released)
+        return super().hear(released, inbox)
+
+    def note(self, released: Summary) -> None:
+        """Have it tell this summary from the exact one."""
         self._blurred = released if self.setup.blurs else None
-        return super().hear(released, cast(Inbox, _Renamed(inbox, self.name)))
-
-
-class _Renamed:
-    def __init__(self, inbox: Inbox, prefix: str) -> None:
-        self._inbox, self._prefix = inbox, prefix
-
-    def board(self, name: str) -> tuple[Array, Ints]:
-        return self._inbox.board(f"{self._prefix}.{name}")
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._inbox, name)

@@ -15,7 +15,7 @@ from colme.estimate.algebra import TINY, over, per
 from colme.estimate.algorithm import Inbox, Setup, Summary
 from colme.estimate.families.prior import DOUBT, MAX_WEIGHT, Level, Prior, Scatter
 from colme.estimate.families.side import Side
-from colme.estimate.families.weighing import ERROR, EXPOSURE, TRIALS, Weighing
+from colme.estimate.families.weighing import ERROR, EXPOSURE, PLAIN, TRIALS, Weighing
 from colme.estimate.family import Answer, Heard
 from colme.estimate.gossip.topics import Census, Frame, Length, Share, Terms, Topics
 from colme.protocol.arrays import Array, Bools, Floats
@@ -115,30 +115,38 @@ class Weighted(Side[Fleet]):
         super().__init__(setup)
         self._weighing = weighing
 
+    @property
+    def _measure(self) -> Array:
+        return self._weighing.measure[self.rows]
+
+    @property
+    def _is_weighted(self) -> Bools:
+        return self._measure > PLAIN
+
     def answers(self, own: Summary) -> Bools:
         """Also for a series with no reading yet, among weighted ones."""
         is_told = self.last_heard().level.weight.reshape(own.mean.shape).any(axis=1)
-        return np.asarray(self._weighing.is_weighted | (is_told & (own.count == 0)))
+        return np.asarray(self._is_weighted | (is_told & (own.count == 0)))
 
     def is_idle(self, inbox: Inbox) -> bool:
         """A live run may never get a weighted row."""
-        boards = inbox.board(f"{self.name}.topics")[0], self.state["heard"]
-        return not (self._weighing.is_weighted.any() or any(map(np.any, boards)))
+        boards = inbox.board(f"{self.name}.topics")[0], self.state.get("heard", 0)
+        return not (self._is_weighted.any() or any(map(np.any, boards)))
 
     def _law(self, fleet: Fleet) -> Law:
-        measure, is_own = self.each(self._weighing.measure), self.each(self._weighing.is_weighted)
+        measure, is_own = self.each(self._measure), self.each(self._is_weighted)
         is_count = np.where(is_own, measure != ERROR, fleet.counts.event > 0)
         return Law(is_count, np.where(is_own, measure == TRIALS, fleet.counts.trials > 0.5))
 
     def _own(self, summary: Summary, fleet: Fleet, prior: Prior) -> Own:
         assert summary.weight is not None
         law, value = self._law(fleet), summary.mean.ravel()
-        total = size = self.each(summary.weight * self._weighing.is_weighted)
+        total = size = self.each(summary.weight * self._is_weighted)
         event = np.where(prior.known, fleet.counts.event / prior.agents, over(1, size))
         centre = law.clamp(np.where(prior.known, prior.centre, value), event / 2)
         variance = unit = law.noise(centre, prior.variance)
         if summary is self._blurred:
-            total = self.each(self._weighing.state["released"])
+            total = self.each(self._weighing.state["released"][self.rows])
             blur = EVENT_BLUR * over(self.each(summary.count), total) * (1 - over(size, total))
             variance = unit + law.is_count * blur
         return Own(law, value, size, centre, np.minimum(per(variance, size), 1e120), unit, total)
@@ -213,7 +221,7 @@ class Weighted(Side[Fleet]):
             name: values.reshape(shape) for name, values in figures.items()
         }
         for name, measure in (("trials", TRIALS), ("exposure", EXPOSURE)):
-            if (has := self._weighing.measure == measure).any():
+            if (has := self._measure == measure).any():
                 columns[name] = np.where(has, total.reshape(shape)[:, 0], np.nan)
         return columns | {"unusual": unusual.astype(float).reshape(shape).max(axis=1)}
 

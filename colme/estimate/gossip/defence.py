@@ -14,7 +14,7 @@ import numpy as np
 
 from colme.estimate.algebra import added, dot, over
 from colme.estimate.algorithm import Inbox
-from colme.estimate.gossip.kernel import MIN_WEIGHT, Pace, hear
+from colme.estimate.gossip.kernel import MIN_WEIGHT, Pace, Standing, hear
 from colme.estimate.gossip.median import median, middles
 from colme.estimate.gossip.topics import Census, F, Terms, Topics
 from colme.protocol.arrays import Array, Bools, Floats, Ints
@@ -44,11 +44,15 @@ class Defence(Generic[F]):
     """The most that one agent adds to each weight and weighted mean, but for the census."""
     leeway: Callable[[F], Floats | float]
     """By what factor honest messages may pass the usual distance."""
+    prefix: str
+    """Of the fields' names."""
 
-    def combine(self, inbox: Inbox, dimensions: int) -> tuple[Floats, Ints]:
+    def combine(
+        self, inbox: Inbox, dimensions: int, standing: Standing | None = None
+    ) -> tuple[Floats, Ints]:
         """The neighbours' means as (width, K, D), 0 with none; and the links that seem to lie."""
         topics, hosted = self.topics, len(inbox.degree)
-        (frames, places), (board, _) = inbox.board("frame"), inbox.board("topics")
+        (frames, places), (board, _) = (inbox.board(self.prefix + n) for n in ("frame", "topics"))
         frames = frames.reshape(-1, 2).T.copy()
         gather = _gatherer(board.reshape(-1, topics.width), hosted)
         heard = np.zeros((topics.width, hosted, dimensions))
@@ -62,8 +66,10 @@ class Defence(Generic[F]):
                 weights *= weights > MIN_WEIGHT
                 messages[:, topics.weights] = weights
             theirs = frames.take(senders, axis=1, mode="wrap")
-            frame = topics.to_common_frame(messages.transpose(1, 0, 2), *theirs)
-            means, false = self._clipped_mean(messages, weights, all_known)
+            ranked = standing and standing.take(links, dimensions)
+            votes = ranked.votes if ranked else True
+            frame = topics.to_common_frame(messages.transpose(1, 0, 2), theirs[0], theirs[1], votes)
+            means, false = self._clipped_mean(messages, weights, all_known, ranked)
             # Rounding in single precision can take a mean of such numbers below 0.
             np.maximum(means, topics.floor, out=means)
             topics.rescale(means, frame.unit, frame.origin)
@@ -76,15 +82,16 @@ class Defence(Generic[F]):
 
     @np.errstate(over="ignore")
     def _clipped_mean(
-        self, messages: Array, weights: Array, all_known: Bools
+        self, messages: Array, weights: Array, all_known: Bools, standing: Standing | None
     ) -> tuple[Floats, Bools]:
         """The means as (width, rows), and which of (links, rows) are lies. Overwrites both."""
         topics, spans = self.topics, self.topics.weight_spans
         groups = [g.transpose(2, 0, 1, 3) for g in topics.groups(messages.transpose(1, 0, 2))]
-        middle = median(messages)
+        votes = standing.votes[:, None] if standing else np.ones((1, 1, 1), bool)
+        middle = median(messages, votes)
         for group, span, centre in zip(groups, spans, topics.groups(middle), strict=True):
             if not all_known[span].all():
-                centre[1:] = median(group[:, 1:], group[:, :1] > 0)
+                centre[1:] = median(group[:, 1:], (group[:, :1] > 0) * votes[:, None])
         result = middle.astype(np.float64)
         usual = topics.unpack(result)
         census: Census = usual[0]
@@ -94,20 +101,28 @@ class Defence(Generic[F]):
         limits *= leak.astype(messages.dtype)
         np.minimum(limits, MOST_REACH, out=limits)
 
-        np.minimum(weights, middle[topics.weights] + limits[topics.weights], out=weights)
+        stretch = standing.stretch(leak)[:, None] if standing else 1
+        furthest = stretch * standing.cap[:, None] if standing else 1
+        np.minimum(weights, middle[topics.weights] + limits[topics.weights] * furthest, out=weights)
         messages -= middle
         for group, span in zip(groups, spans, strict=True):
             group[:, 1:] *= weights[:, None, span]
         messages *= (limits > 0) / np.maximum(limits, 1e-30)
         # While the prior is young its parts move fast, and honest neighbours agree less.
         honest = HONEST_DISTANCE * np.maximum(leak / self.pace.least, self.leeway(usual))
-        rows, excess = self._excess(messages, honest)
-        messages.clip(-1, 1, out=messages)
+        rows, excess = self._excess(messages / stretch if standing else messages, honest)
+        messages.clip(-furthest, furthest, out=messages)
         false = np.zeros((len(messages), len(leak)), bool)
+        if standing:
+            # Clipping bounds a weight from above alone, and a capped node must not drag one down.
+            least = middle[topics.weights] - limits[topics.weights] * furthest
+            np.maximum(weights, least * (standing.cap < 1)[:, None], out=weights)
+            for numbers in (messages, weights):
+                numbers *= standing.weight[:, None]
         if len(rows):
             false[:, rows] = excess > FALSE
             trust = excess**-2
-            trust *= len(trust) / added(trust)
+            trust *= len(trust) / added(trust * standing.weight[:, rows] if standing else trust)
             for numbers in (messages, weights):
                 numbers[..., rows] *= trust[:, None].astype(messages.dtype)
 
@@ -151,22 +166,26 @@ def _gatherer(board: Array, agents: int) -> Callable[[Ints], Array]:
     return gather
 
 
-def median_of_known(values: Floats, known: Bools) -> Floats:
+def median_of_known(values: Floats, known: Array) -> Floats:
     """`known` may lack the last axes of `values`."""
     while known.ndim < values.ndim:
         known = known[..., None]
-    return median(values, None if known.all() else np.broadcast_to(known, values.shape))
+    is_plain = known.dtype == bool and known.all()
+    return median(values, None if is_plain else np.broadcast_to(known, values.shape))
 
 
-def robust_mean(values: Floats, weights: Floats, least_reach: Floats) -> tuple[Floats, Bools]:
+def robust_mean(
+    values: Floats, weights: Floats, least_reach: Floats, votes: Array, stretch: Floats
+) -> tuple[Floats, Bools]:
     """Of vectors (L, ..., width) under weights (L, ...). Within `least_reach` all count fully.
 
-    Also tells which vectors seem to be lies.
+    Also tells which vectors seem to be lies. `votes` and `stretch` are those of `Standing`.
     """
-    middle = median_of_known(values, weights > 0)
+    votes = votes * (weights > 0)
+    middle = median_of_known(values, votes)
     offsets = values - middle
-    distance = np.sqrt(dot(offsets, offsets))
-    reach = np.maximum(MAX_DISTANCES * median_of_known(distance, weights > 0), least_reach)
+    distance = np.sqrt(dot(offsets, offsets)) / stretch
+    reach = np.maximum(MAX_DISTANCES * median_of_known(distance, votes), least_reach)
     false = (distance > FALSE_REACHES * reach) & (reach > 0) & (weights > 0)
     weights = weights * np.where(distance > reach, over(reach, distance), 1)
     offsets *= over(weights, added(weights))[..., None]

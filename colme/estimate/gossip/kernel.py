@@ -7,10 +7,11 @@ import numpy as np
 
 from colme.estimate.algorithm import Inbox
 from colme.estimate.gossip.median import link_groups, outvoted
-from colme.protocol.arrays import Bools, Floats, Ints
+from colme.protocol.arrays import Array, Bools, Floats, Ints
 
 # What has faded below this weight is no longer known.
 MIN_WEIGHT = 1e-9
+MAX_AGE = 30
 
 
 class Pace(NamedTuple):
@@ -29,6 +30,34 @@ def aged(age: Floats, before: Floats, count: Floats) -> Floats:
     kept = (np.minimum(before, count) + 1e-9) / (np.maximum(before, count) + 1e-9)
     cut: Floats = age * kept
     return cut
+
+
+class Standing(NamedTuple):
+    """Of each link, where messages stand for different numbers of series."""
+
+    weight: Floats
+    """Its mass, over the mean of its owner's links."""
+    common: Floats
+    """The median mass, over its own."""
+    credit: Floats
+    """The share of its mass that its sender may speak for."""
+
+    def take(self, links: Ints, each: int = 1) -> "Standing":
+        return Standing(*(rows.take(links).repeat(each, axis=1) for rows in self))
+
+    @property
+    def votes(self) -> Array:
+        """For medians."""
+        return self.credit if (self.credit < 0.5).any() else self.credit > 0
+
+    def stretch(self, leak: Floats) -> Floats:
+        """Mass beyond the common one can be news, and move a message further than the leak does."""
+        return np.maximum((1 - (1 - leak) * self.common) / leak, 1)
+
+    @property
+    def cap(self) -> Floats:
+        """The share of a reach that the sender's own series can account for."""
+        return np.minimum(2 * self.credit, 1)
 
 
 def hear(inbox: Inbox, most_links: int, average: Callable[[Ints, Ints], Bools]) -> Ints:

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from colme.estimate.algorithm import Inbox
-from colme.protocol.arrays import Bools, Floats, Ints
+from colme.protocol.arrays import Array, Bools, Floats, Ints
 
 # Comparing whole columns beats sorting each row, where there are few columns and they are long.
 MAX_NETWORK_LINKS = 32
@@ -26,15 +26,22 @@ def link_groups(inbox: Inbox, most_links: int) -> Iterator[tuple[Ints, Ints]]:
             yield agents, heard.take(first.take(agents) + np.arange(size)[:, None])
 
 
-def median(values: Floats, known: Bools | None = None) -> Floats:
-    """Over the first axis, of the values that are known; 0 where none is."""
+def median(values: Floats, known: Array | None = None) -> Floats:
+    """Over the first axis, of the values that are known; 0 where none is. Numbers are votes."""
     low, high = middles(values, known)
     return (low + high) / 2
 
 
-def middles(values: Floats, known: Bools | None = None) -> tuple[Floats, Floats]:
+def middles(values: Floats, known: Array | None = None) -> tuple[Floats, Floats]:
     """The two values that the median lies between, which are equal for an odd number."""
     links = len(values)
+    if known is not None and known.dtype != bool:
+        order = np.argsort(values, axis=0)
+        votes = np.take_along_axis(np.broadcast_to(known, values.shape), order, 0).cumsum(axis=0)
+        half = votes[-1] / 2
+        places = np.stack(((votes >= half).argmax(axis=0), (votes > half).argmax(axis=0)))
+        low, high = np.take_along_axis(values, np.take_along_axis(order, places, 0), 0) * (half > 0)
+        return low, high
     if known is None or known.all():
         ordered = _ordered(values, range((links - 1) // 2, links // 2 + 1))
         return ordered[0], ordered[-1]

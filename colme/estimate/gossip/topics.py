@@ -13,13 +13,12 @@ from numpy.typing import DTypeLike
 
 from colme.estimate.algebra import per
 from colme.estimate.algorithm import Field
-from colme.estimate.gossip.kernel import MIN_WEIGHT
+from colme.estimate.gossip.kernel import MAX_AGE, MIN_WEIGHT
 from colme.estimate.gossip.median import median
 from colme.protocol import limits
 from colme.protocol.arrays import Array, Floats
 
 WIRE_TYPE = "<f4"
-MAX_AGE = 30
 MAX_UNIT = 2 * limits.MAX_MEAN
 # These leave room in single precision to change a message to its receiver's unit.
 MAX_UNITS = 2.0**30
@@ -168,9 +167,19 @@ class Topics(Generic[F]):
             "topics": np.ascontiguousarray(numbers.T, WIRE_TYPE).reshape(agents, -1),
         }
 
-    def to_common_frame(self, messages: Array, origins: Floats, units: Floats) -> Frame:
+    def decode(self, frames: Array, rows: Array) -> Floats:
+        """The numbers of an outbox."""
+        numbers: Floats = rows.reshape(-1, self.width).T.astype(np.float64)
+        origin, unit = frames.reshape(-1, 2).T
+        self.rescale(numbers, unit, origin)
+        return numbers
+
+    def to_common_frame(
+        self, messages: Array, origins: Floats, units: Floats, votes: Array | bool
+    ) -> Frame:
         """Put (width, links, rows) into each row's median frame, in place."""
-        frame = Frame(median(origins, messages[self._anchor] > 0), median(units, units > 0))
+        origin = median(origins, (messages[self._anchor] > 0) * votes)
+        frame = Frame(origin, median(units, (units > 0) * votes))
         factor = np.minimum(per(units, frame.unit), MAX_UNIT_RATIO)
         shift = per(origins - frame.origin, frame.unit).clip(-MAX_UNITS, MAX_UNITS)
         self.rescale(messages, factor.astype(WIRE_TYPE), shift.astype(WIRE_TYPE))

@@ -69,7 +69,7 @@ class MixColme(Family[Fleet]):
         heard = super().hear(released, inbox)
         vouched = start_prior(heard.fleet, released, inbox)
         # A fit that starts from one agent alone is too narrow, and slow to widen.
-        self._may_speak = vouched & ((self.each(inbox.degree) > 0) | (heard.fleet.whole.weight > 0))
+        heard.may_speak = vouched & ((self.each(inbox.degree) > 0) | (heard.fleet.whole.weight > 0))
         self._judged = None
         rein_in(heard.fleet)
         return heard
@@ -88,7 +88,7 @@ class MixColme(Family[Fleet]):
         place, reading, outcome = self._judge(released, heard)
         own, fleet, noise, _, decision = outcome
         tally = Tally(((own.samples > 1) & ~noise.stuck).astype(float), *decision.tally)
-        voice = (own.samples > 0) & ~noise.stuck & self._may_speak
+        voice = (own.samples > 0) & ~noise.stuck & heard.may_speak
         voice &= ~(decision.unusual & unconfirmed(own, fleet))
         fits = prior_statistics(own, noise, fleet, place, voice, reading.ordinary)
         estimates = outcome.terms(voice, self.each(released.count))

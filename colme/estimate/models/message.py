@@ -7,10 +7,10 @@ import numpy as np
 from colme.estimate.algebra import added, dot, over, symmetric, upper
 from colme.estimate.algorithm import Field, Inbox
 from colme.estimate.gossip.defence import median_of_known, robust_mean
-from colme.estimate.gossip.kernel import MIN_WEIGHT, Pace, hear
+from colme.estimate.gossip.kernel import MIN_WEIGHT, Pace, Standing, hear
 from colme.estimate.models.prior import Fleet
 from colme.protocol import limits
-from colme.protocol.arrays import Bools, Floats, Ints
+from colme.protocol.arrays import Array, Bools, Floats, Ints
 
 PACE = Pace(rounds=3.0, least=0.1)
 # The most that one agent's rows can add, in the fleet's deviations and variances. With more, a
@@ -49,19 +49,19 @@ class Scale(NamedTuple):
         return np.column_stack(self)
 
 
-def _first_heard(values: Floats, known: Bools) -> Floats:
-    return median_of_known(values, known[..., None] & (values > 0))
+def _first_heard(values: Floats, known: Array) -> Floats:
+    return median_of_known(values, known[..., None] * (values > 0))
 
 
-def _combine_scale(sent: Floats) -> tuple[Floats, Floats]:
+def _combine_scale(sent: Floats, standing: Standing) -> tuple[Floats, Floats]:
     """From packed rows (L, K, width): the scale heard, and the weight (L, K) of each link."""
     scale = Scale.of(sent)
     weights = np.where(scale.known > MIN_WEIGHT, scale.known, 0)
-    known = weights > 0
-    weights = np.minimum(weights, 4 * median_of_known(weights, known))
+    known = (weights > 0) * standing.votes
+    weights = np.minimum(weights, 4 * median_of_known(weights, known)) * standing.weight
     shares = over(weights, added(weights))[..., None]
     middle = median_of_known(scale.mean, known)
-    offsets = (scale.mean - middle) * known[..., None]
+    offsets = (scale.mean - middle) * (known > 0)[..., None]
     usual = np.maximum(median_of_known(scale.variance, known), median_of_known(offsets**2, known))
     least = median_of_known(scale.least, known)
     # Where most have seen a constant, the first to see more must be heard.
@@ -69,13 +69,14 @@ def _combine_scale(sent: Floats) -> tuple[Floats, Floats]:
         usual = np.where(constant, _first_heard(scale.variance, known), usual)
         least = np.where(constant, _first_heard(scale.least, known), least)
     age = median_of_known(scale.age, known)
-    leak, usual = PACE.leak_of(age)[:, None], np.where(usual > 0, usual, np.inf)
+    leak, usual = PACE.leak_of(age), np.where(usual > 0, usual, np.inf)
+    leak = (leak * standing.stretch(leak) * standing.cap)[..., None]
     reach, most = MAX_GAP * leak * np.sqrt(usual), (1 + MAX_VARIANCE * leak) * usual
     offsets = offsets.clip(-reach, reach)
     shift = added(shares * offsets)
     variance = added(shares * (np.minimum(scale.variance, most) + (offsets - shift) ** 2))
     least = np.where(least > 0, least, variance)
-    heard = Scale(added(weights) / len(sent), age, middle + shift, variance, least)
+    heard = Scale(np.minimum(added(weights) / len(sent), 1), age, middle + shift, variance, least)
     return heard.packed(), weights
 
 
@@ -122,14 +123,18 @@ class Message:
             *matrices,
         ]
 
-    def combine(self, inbox: Inbox, census: Floats, fleet: Floats) -> Ints:
+    def combine(
+        self, inbox: Inbox, census: Floats, fleet: Floats, standing: Standing | None = None
+    ) -> Ints:
         """Overwrite the packed rows of agents that hear of any. Gives the suspect links."""
         scales, fleets = inbox.received("census"), inbox.received("fleet")
 
         def average(agents: Ints, links: Ints) -> Bools:
             sent = scales[links]
-            heard, weights = _combine_scale(sent)
-            means, false = self._mean(fleets[links], Scale.of(sent), Scale.of(heard), weights)
+            ranked = standing.take(links) if standing else Standing(*np.ones((3, *links.shape)))
+            heard, weights = _combine_scale(sent, ranked)
+            scales_of = Scale.of(sent), Scale.of(heard)
+            means, false = self._mean(fleets[links], *scales_of, weights, ranked)
             told = heard[:, 0] > 0
             census[agents[told]], fleet[agents[told]] = heard[told], means[told]
             return false
@@ -137,7 +142,7 @@ class Message:
         return hear(inbox, BLOCK_VALUES // self.fleet.width, average)
 
     def _mean(
-        self, rows: Floats, sent: Scale, heard: Scale, weights: Floats
+        self, rows: Floats, sent: Scale, heard: Scale, weights: Floats, standing: Standing
     ) -> tuple[Floats, Bools]:
         noise, shares, centres, *matrices = self._split(rows)
         leak = PACE.leak_of(heard.age)
@@ -149,15 +154,42 @@ class Message:
         standard = (centres * units).clip(-MAX_SLOPE, MAX_SLOPE)
         shares = over(shares, shares.sum(axis=-1, keepdims=True))
         held = weights[..., None] * (shares + 1e-3).clip(max=4 * added(shares) / len(rows) + 1e-3)
-        centres, strays = robust_mean(standard, held, REACH * leak[:, None] * value_scale)
-        noise, _ = robust_mean(noise, weights, 0 * leak)
-        shares, _ = robust_mean(shares, weights, leak)
-        information, _ = robust_mean(matrices[0], weights, 0 * leak)
-        scatter, _ = robust_mean(matrices[1], weights, 0 * leak)
+        votes, stretch = standing.votes, standing.stretch(leak)
+        held *= standing.cap[..., None]
+        reach = REACH * leak[:, None] * value_scale
+        centres, strays = robust_mean(standard, held, reach, votes[..., None], stretch[..., None])
+        noise, shares, information, scatter = (
+            robust_mean(values, weights * standing.cap, leak * (values is shares), votes, stretch)[
+                0
+            ]
+            for values in (noise, shares, *matrices)
+        )
         means = noise, shares, (centres / units).reshape(len(centres), -1), information, scatter
         # An honest agent with a rare category stands out in the matrices, and an unusual one
         # moves the part that it is nearest to. Neither moves every part.
         return np.concatenate(means, axis=1), np.asarray(strays.all(axis=-1))
+
+    @np.errstate(over="ignore")
+    def gap(self, census: Floats, fleet: Floats, old_census: Floats, old_fleet: Floats) -> Floats:
+        """How far a message has moved, in about the most that one agent's rows could move it."""
+        new, old = Scale.of(census), Scale.of(old_census)
+        variance = np.maximum(new.working_variance, old.working_variance)
+        scale = np.sqrt(variance)
+        noise, means = self.unpack(fleet, new.mean, new.mean, scale)
+        old_noise, before = self.unpack(old_fleet, old.mean, new.mean, scale)
+        steps = means.centres - before.centres
+        moves = np.abs(dot(steps @ means.information, steps)) * means.weights
+        gaps = [
+            np.abs(new.known - old.known),
+            over(np.abs(new.mean - old.mean), MAX_GAP * scale).max(axis=1),
+            over(np.abs(new.variance - old.variance), MAX_VARIANCE * variance).max(axis=1),
+            np.abs(means.weights - before.weights).max(axis=1),
+            np.sqrt(moves.sum(axis=1)) / MAX_GAP,
+        ]
+        for a, b in ((noise, old_noise), *zip(means[2:], before[2:], strict=True)):
+            change, size = (np.abs(x).reshape(len(x), -1).max(axis=1) for x in (a - b, a + b))
+            gaps.append(over(2 * change, MAX_VARIANCE * size))
+        return np.asarray(np.max(gaps, axis=0))
 
     def unpack(
         self, rows: Floats, at: Floats, centre: Floats, scale: Floats

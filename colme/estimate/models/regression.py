@@ -17,7 +17,7 @@ from colme.estimate.models.blurring import Blur
 from colme.estimate.models.design import Design
 from colme.estimate.models.fitted import standardised
 from colme.estimate.models.fitting import EVERYONE, NOISE_ROWS, Fit, Fitting
-from colme.estimate.models.message import MAX_AGE, PACE, Scale, within_bounds
+from colme.estimate.models.message import MAX_AGE, PACE, Message, Scale, within_bounds
 from colme.estimate.models.prior import Fleet, contribution_of
 from colme.estimate.screening.rule import LOUD_END, Surroundings
 from colme.estimate.stage import Draw, Stage
@@ -90,6 +90,10 @@ class Regression(Model, Gossiping[Scale]):
         step = np.sqrt(least) * np.exp(LOUD_END * scatter)
         return Surroundings(heard.mean[:, -1:].copy(), np.sqrt(variance), step)
 
+    @property
+    def message(self) -> Message:
+        return self._own.message
+
     def initial_state(self) -> dict[str, Array]:
         return self._own.initial_state()
 
@@ -121,13 +125,18 @@ class Regression(Model, Gossiping[Scale]):
         hears = inbox.degree > 0
         beyond = inbox.total(inbox.received("beyond"))
         state["beyond"][hears] = beyond[hears] / inbox.degree[hears, None]
-        heard = Scale.of(state["census"])
         size = np.maximum(self.setup.sizes, degree + 1)
         if settings.schedule.live:
             # Its `agents` is only a guess, but a fleet too small for the degree shows its size.
             size = np.where(degree < settings.method.degree - 1, degree + 1, size)
-        size = np.maximum(size * np.where(heard.known > 0, heard.known, 1), 1)
+        known = Scale.of(state["census"]).known
+        size = np.maximum(size * np.where(known > 0, known, 1), 1)
         witnesses = audience_of(size, degree, np.full(len(size), PACE.least)).witnesses
+        return self.follow(released, witnesses)
+
+    def follow(self, released: Summary, witnesses: Floats) -> Scale:
+        """Fit the released rows under the messages that the state now holds."""
+        state, heard = self.state, Scale.of(self.state["census"])
         state["witnesses"] = np.maximum(witnesses, 1)
         shared = ("census", "fleet", "beyond", "witnesses")
         self._told.state.update({name: state[name] for name in shared})

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -59,6 +59,8 @@ class Contacts(NamedTuple):
 class Agents:
     """With a `source` they run in lockstep on its samples; without one, samples are pushed."""
 
+    pipeline_kind: ClassVar[type[Pipeline]] = Pipeline
+
     def __init__(
         self,
         kind: type[Algorithm],
@@ -91,7 +93,8 @@ class Agents:
             is_weighted=bool(assignment.stream_weights),
         )
         keys = (info.key for info in assignment.network.nodes if info.node == self._node)
-        self.pipeline = Pipeline(kind, setup, promise, is_invited=next(keys, "") != TOKEN_KEY)
+        is_invited = next(keys, "") != TOKEN_KEY
+        self.pipeline = self.pipeline_kind(kind, setup, promise, is_invited=is_invited)
         self.algorithm, self.samples = self.pipeline.algorithm, self.pipeline.samples
         self.model = self.pipeline.model
         summary = SummaryLayout(settings, quiet_rule=policy.quiet_rule)
@@ -231,6 +234,12 @@ class Agents:
             degree: Ints = self.algorithm.partners().sum(axis=1)
             return degree
         return self.links.index.live_degree
+
+    def silent_links(self) -> Ints:
+        if self.last_round is None:
+            return self.links.index.table.pairs(self.links.index.live)
+        links = self.last_round.links
+        return links.routes.table.pairs(links.routes.records[links.live & (links.rows.far == 0)])
 
     def reset(self, agents: Bools) -> None:
         """Forget these agents' samples, and have their neighbours test them afresh."""

@@ -20,7 +20,7 @@ Z = 4.5
 
 def transcript(start, sample, **settings):
     """A row of all that was said for each agent. Agents are not linked, so each is a trial."""
-    tap = start(TRIALS, **PRIVATE | settings)
+    tap = start(TRIALS, apart=True, **PRIVATE | settings)
     shape = (TRIALS, 1, tap.settings.dimensions)
     tap.give(np.full(shape, sample))
     for _ in range(3):
@@ -28,13 +28,12 @@ def transcript(start, sample, **settings):
         tap.crash()
     tap.follow(**PRIVATE | settings | {"privacy": 50})
     tap.run()
-    said = [(column, "<f8") for frame in tap.frames for column in frame.columns[:2]]
-    said += [(column, "<f4") for frame in tap.frames for column in frame.columns[2:]]
+    said = [(numbers.tobytes(), "<f8") for numbers in tap.heard]
     for snapshot in tap.snapshots:
         said += [(c, "<f8") for c in (snapshot.agents, snapshot.scores, *snapshot.columns.values())]
     batches = [b for r in tap.reports if isinstance(r, Report) for b in r.batches]
     said += [(batch.history, "<f8") for batch in batches if len(batch.history_rounds) == 1]
-    assert len(tap.frames) == len(tap.snapshots) == 4
+    assert len(tap.heard) == len(tap.snapshots) == 4
     rows = np.hstack([np.frombuffer(data, kind).reshape(TRIALS, -1) for data, kind in said])
     return np.nan_to_num(rows, nan=-99, posinf=99, neginf=-99)
 

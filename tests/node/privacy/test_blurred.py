@@ -10,7 +10,7 @@ from colme.protocol.records import agent_state, records_from
 from support.fleet import live_job
 
 AGENTS, SAMPLES = 120, 200
-FLEET = {"ring": (1, 7), "drift": False}
+FLEET = {"ring": (1, 7), "drift": False, "apart": True}
 MODEL = {"features": ["x", "z"]}
 
 
@@ -40,15 +40,17 @@ def table(*columns):
 
 
 def overheard(tap):
-    """Shape (rounds, agents, numbers): all that each frame holds."""
-    kinds = ("<f8", "<f8", "<f4")
-    return np.array([table(*zip(frame.columns, kinds, strict=False)) for frame in tap.frames])
+    """Shape (rounds, agents, numbers): all that the peer holds. A summary comes first."""
+    return np.array(tap.heard)
 
 
 def reported(tap):
+    # Tracking adds its columns after some steps.
+    blank = {name: bytes(len(data)) for s in tap.snapshots for name, data in s.columns.items()}
+
     def numbers(snapshot):
         models = [snapshot.models["fits"]] if snapshot.models else []
-        parts = (snapshot.agents, snapshot.scores, *snapshot.columns.values(), *models)
+        parts = (snapshot.agents, snapshot.scores, *(blank | snapshot.columns).values(), *models)
         return table(*((part, "<f8") for part in parts))
 
     return np.nan_to_num([numbers(snapshot) for snapshot in tap.snapshots], posinf=0, neginf=0)

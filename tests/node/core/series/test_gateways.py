@@ -41,8 +41,9 @@ def test_each_metric_is_pooled_by_itself(fleet, settings):
     assert errors[0] < 0.7 * errors[1]
 
 
-def test_series_are_linked_while_the_coordinator_is_down_and_give_way_to_it(fleet):
-    site = fleet()
+@pytest.mark.parametrize("algorithm", ["mix-colme", "eb-colme"])
+def test_series_are_linked_while_the_coordinator_is_down_and_give_way_to_it(fleet, algorithm):
+    site = fleet(algorithm=algorithm)
     site.coordinator.kill()
     site.start("hub")
     site.send("hub", sensors("a", 6, temp=21) | sensors("b", 1, load=900), 5)
@@ -60,7 +61,8 @@ def test_series_are_linked_while_the_coordinator_is_down_and_give_way_to_it(flee
     site.wait(12)
     site.check_samples()
     snapshot = site.check_links()
-    assert len(site.nodes["hub"].run.live_links) == 2 * len(snapshot.assigned)
+    links = 0 if algorithm == "mix-colme" else 2 * len(snapshot.assigned)
+    assert len(site.nodes["hub"].run.live_links) == links
 
 
 def test_a_steady_trickle_keeps_connections_cuts_and_messages(fleet):
