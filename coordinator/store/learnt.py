@@ -42,7 +42,8 @@ def read_fleet(database: Database) -> Fleet | dict[str, Fleet] | None:
     if not (given := database.columns_named(names)):
         return None
     metrics, parts = list[str](), [np.zeros((0, len(names), dimensions))]
-    for placement in map(database.placement, given.keys() & database.linked_nodes()):
+    # Once all have departed, their last word stays, as their estimates do.
+    for placement in map(database.placement, given.keys() & database.linked_nodes() or given):
         metrics += placement.metrics or [""] * len(placement.agents)
         parts.append(np.full((len(placement.agents), len(names), dimensions), np.nan))
         for name, data in given[placement.node].items():

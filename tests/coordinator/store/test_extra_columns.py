@@ -15,6 +15,7 @@ from colme.coordinator.explain.agent import explain_results
 from colme.coordinator.folder import collect_result
 from colme.coordinator.run.run import Run
 from colme.coordinator.store.database import Database
+from colme.coordinator.store.learnt import read_fleet
 from colme.deploy.prepare import prepare
 from colme.protocol.control import Register, Report, Snapshot
 from colme.protocol.errors import ProtocolError
@@ -77,6 +78,14 @@ def test_the_fleet_is_the_median_of_what_agents_have_learnt(tmp_path):
     given = {"fleet_mean": [[1, 10], [3, np.nan]], "fleet_spread": [[1, 1], [2, 2]]}
     fleet = report(tmp_path, **given).summary["fleet"]
     assert fleet == {"mean": [2, 10], "low": None, "high": None, "spread": [1.5, 1.5]}
+
+
+def test_the_fleet_outlasts_its_last_node(tmp_path):
+    report(tmp_path, fleet_mean=[[1, 10], [3, 10]])
+    with closing(Database(tmp_path)) as database:
+        for record in database.records():
+            database.put_record(record.model_copy(update={"departed": True}))
+        assert read_fleet(database).mean == [2, 10]
 
 
 def test_a_column_of_the_wrong_length_is_refused():
