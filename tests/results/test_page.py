@@ -169,6 +169,14 @@ def test_the_league_table_ranks_agents_and_says_which_ranks_are_open(page_of):
     assert "script" not in page.tags and "A funnel plot" not in page.pictures
 
 
+@pytest.mark.parametrize("rows", [1, 2])
+def test_one_row_an_agent_is_not_scored_against_itself(page_of, rows, tmp_path):
+    (table := tmp_path / "wards.csv").write_text("ward,ill,beds\n" + "A,2,3\nB,11,140\n" * rows)
+    pictures = page_of(colme.simulate(data=table, trials_column="beds", settle=2)).pictures
+    assert "A funnel plot" in pictures
+    assert ("Wrong estimates" in pictures) == (rows > 1)
+
+
 @pytest.mark.parametrize("size", ["trials", "exposure"])
 def test_a_funnel_names_only_rates_beyond_chance(page_of, size, tmp_path):
     rates, sizes = [0.4, 0, *[0.1] * 10], [200.0, 40, *range(100, 1100, 100)]

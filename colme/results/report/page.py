@@ -85,7 +85,8 @@ def _one_run(result: Result, everyone: Sequence[Series]) -> Iterator[Markup]:
     lead_with_estimates = result.summary["source"] != "synthetic"
     if lead_with_estimates:
         yield from _estimates(result, opened=len(result.estimates["agent"]) <= FEW_AGENTS)
-    if not result.models:
+    # With one row an agent there is no curve, and the only truth to score by is that row.
+    if not (result.models or result.summary.get("most_rows") == 1):
         yield _curves(everyone)
     if has_graph(result):
         figure, caption = draw_network(result)
