@@ -1,7 +1,7 @@
 """Notice that an agent's mean has changed, from its own samples alone.
 
 Each sample becomes a score: its distance from the earlier samples' centre, in their deviations,
-clipped. Cumulative sums of the scores (Page's CUSUM) raise the alarm. See docs/methods.md.
+clipped. Cumulative sums of the scores (Page's CUSUM) raise the alarm. See docs/algorithms.md.
 """
 
 import math

@@ -27,7 +27,7 @@ MARK = "<!-- `make docs` writes the rest of this page from the source. Do not ed
 
 # A group of settings that is not named here is headed by its class's name, and comes last.
 GROUPS = {
-    "AlgorithmSettings": ("The experiment", "[Choosing an algorithm](choosing.md)"),
+    "AlgorithmSettings": ("The experiment", "[Choosing an algorithm](algorithms.md#choosing)"),
     "TableSettings": ("Your own data", "[Your own data](data.md)"),
     "TrackingSettings": ("Tracking", "[Tracking through time](tracking.md)"),
     "EstimateSettings": ("Estimates", "[Reading an estimate](estimates.md)"),

@@ -2,7 +2,7 @@
 
 This is empirical Bayes, with the EM iteration for the prior run as gossip. Each coordinate is
 treated alone. All that is learnt travels in the messages, so an agent keeps no state, and one that
-joins or restarts is up to date after a round. docs/methods.md describes the algorithm.
+joins or restarts is up to date after a round. docs/algorithms.md describes the algorithm.
 """
 
 from collections.abc import Sequence
