@@ -75,6 +75,10 @@ def read_body(reader: RecordReader, body: bytes, missing: list[float]) -> Incomi
             is_batch = numbers.ndim < 2 and reader.dimensions in (1, None)
             numbers = numbers[~(gaps if is_batch else gaps.any(axis=-1))]
         return Incoming.of(reader.series, numbers)
+    if body.lstrip().startswith(b"["):
+        with suppress(ValueError, RecursionError):  # The lines below then say what is wrong.
+            if batch := reader.read_alike(json.loads(body)):
+                return batch
     outcomes = [(at, found) for at, line in read_payload(reader, body, None) for found in line]
     for number, found in outcomes:
         if isinstance(found, ValueError):

@@ -1,14 +1,16 @@
 """Live input as loggers and services write it."""
 
 import json
+import random
 import re
 
 import numpy as np
 import pytest
 
-from colme.data.records import MAX_ROWS_PASSED_OVER
+from colme.data.records import MAX_ROWS_PASSED_OVER, RecordReader, columns_of
 from colme.node.io.ingest.values import MAX_BAD_LINES, is_too_long
 from colme.protocol.series import Series
+from colme.settings.process import StreamOptions
 from support.feeding import Fed
 
 TEN = 1_710_496_800  # 15 March 2024 at 10:00 in UTC
@@ -266,3 +268,32 @@ def test_a_long_answer_of_prometheus_on_one_line(caplog):
     answer = {"status": "success", "warnings": ["partial"], "data": {"result": [series]}}
     assert Fed().pipe(json.dumps(answer), chunk=2048).values == [1.5] * 5000
     assert "partial" in caplog.text
+
+
+@pytest.mark.parametrize("hosted", [0, 1, 3])
+def test_a_batch_read_by_columns_is_the_same_as_record_by_record(hosted):
+    rng, taken = random.Random(0), 0
+    cells = {
+        "agent": ["a", " b ", "c", 7, None, "e\u0301", "\ufeffa", ["x"]],
+        "metric": ["t", "", "rh ", None],
+        "time": ["2024-03-15T10:00:00Z", "2024-03-15", TEN, None, "01/02/2024", "15/02/2024", "?"],
+        "value": [1.5, 0, 1, -2, -200, 1e60, 10**400, float("nan"), True, "3 °C", None, [1, 2]],
+        "unit": ["C"],
+    }
+    for _ in range(500):
+        fields = [name for name in cells if rng.random() < {"value": 1, "unit": 0.1}.get(name, 0.7)]
+        most = rng.choice([3, 4, 7, 12])
+        batch = [{name: rng.choice(cells[name][:most]) for name in fields} for _ in range(4)]
+        quick, plain = (RecordReader(StreamOptions(missing=["-200"]), hosted) for _ in range(2))
+        quick.series = plain.series = Series("given", rng.choice(["", "m"]))
+        try:
+            found = quick.read_alike(batch)
+        except ValueError:
+            assert ValueError in map(type, plain.read(None, batch))
+            continue
+        if found:
+            np.testing.assert_equal(found, columns_of(plain.read(None, batch)))
+            word = [{**record, "value": "ON"} for record in batch]
+            assert str(quick.read(None, word)) == str(plain.read(None, word))
+            taken += 1
+    assert taken > 50
