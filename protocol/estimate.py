@@ -152,6 +152,22 @@ def cells_of(shown: Mapping[str, Array], row: int) -> dict[str, Any]:
     return cells | {"flags": shown["flags"][row].split()}
 
 
+def rows_of(shown: Mapping[str, Array]) -> list[dict[str, Any]]:
+    """`cells_of` for every row, at far less cost."""
+    columns = {name: _cells_in(column) for name, column in shown.items()}
+    columns["flags"] = [words.split() for words in shown["flags"]]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _cells_in(column: Array) -> list[Any]:
+    if column.dtype.hasobject:
+        return [cell or None for cell in column]
+    cells: list[Any] = (column[:, 0] if column.shape[1:] == (1,) else column).tolist()
+    for row in np.flatnonzero(~np.isfinite(column).all(axis=1)) if column.ndim > 1 else ():
+        cells[row] = None
+    return cells
+
+
 def cell_of(cell: Array | str) -> Any:
     if isinstance(cell, str):
         return cell or None

@@ -16,7 +16,7 @@ from colme.node.core.series.provisional import NO_RUN
 from colme.protocol.arrays import Floats, Ints
 from colme.protocol.control import Assignment, Ending, Network
 from colme.protocol.errors import ColmeError, InputError
-from colme.protocol.estimate import Estimate, Prediction, Value, cells_of, shown_columns
+from colme.protocol.estimate import Estimate, Prediction, Value, cells_of, rows_of, shown_columns
 from colme.protocol.peer import Health
 from colme.protocol.series import Key, Series
 from colme.protocol.tracking import Alert
@@ -157,38 +157,39 @@ class View:
         """Of all, unless some are asked for. Those that the node does not have are left out."""
         numbers = self._numbers(range(len(self.catalogue)) if keys is None else keys)
         hosted = self._intake.hosted
-        with_rows = self._with_rows(number for number in numbers if number < hosted)
+        with_rows = self._with_rows([number for number in numbers if number < hosted])
         without = self._without_rows(number for number in numbers if number >= hosted)
         return [next(with_rows if number < hosted else without) for number in numbers]
 
-    def _with_rows(self, rows: Iterable[int]) -> Iterator[Estimate]:
+    def _with_rows(self, rows: list[int]) -> Iterator[Estimate]:
         assert self._engine and self.run
         agents, intake = self._engine.agents, self._intake
-        own, degree = agents.samples.summary(), agents.live_degree()
-        mean, width = own.mean_or_nan(), agents.test.half_width(own)
-        is_current = (intake.counted > 0) | (own.count == 0)
-        is_pooled = np.isfinite(agents.estimate).all(axis=1) & is_current
+        own = agents.samples.summary()
+        count, mean = own.count[rows], own.mean_or_nan()[rows]
+        estimate, width = agents.estimate[rows], agents.test.half_width(own)[rows]
+        is_current = (intake.counted[rows] > 0) | (count == 0)
+        is_pooled = (np.isfinite(estimate).all(axis=1) & is_current)[:, None]
+        asked = {name: column[rows] for name, column in self.run.columns.items()}
         shown = {
-            name: np.where(is_pooled[:, None], column, np.nan) if column.ndim > 1 else column
-            for name, column in shown_columns(self.run.columns, *mean.shape).items()
+            name: np.where(is_pooled, column, np.nan) if column.ndim > 1 else column
+            for name, column in shown_columns(asked, *mean.shape).items()
+        }
+        shown |= {
+            "estimate": np.where(is_pooled, estimate, mean),
+            "samples": count.astype(np.int64),
+            "received": np.maximum(intake.received[rows], count + shown["set_aside"]).astype(int),
+            "local_mean": mean,
+            "low": mean - width,
+            "high": mean + width,
+            "live_links": agents.live_degree()[rows],
         }
         alerts: dict[tuple[str, str], list[Alert]] = {}
         for alert in takewhile(lambda alert: not alert.end, self.alerts()):
             alerts.setdefault((alert.agent, alert.metric or ""), []).append(alert)
-        for row in rows:
-            yield Estimate(
-                **self._names(row),
-                estimate=_shown(agents.estimate[row] if is_pooled[row] else mean[row]),
-                samples=int(own.count[row]),
-                received=int(max(intake.received[row], own.count[row] + shown["set_aside"][row])),
-                local_mean=_shown(mean[row]),
-                low=_shown(mean[row] - width[row]),
-                high=_shown(mean[row] + width[row]),
-                live_links=int(degree[row]),
-                round=agents.shown_round,
-                alerts=alerts.get(self.catalogue[row], []),
-                **cells_of(shown, row),
-            )
+        round_number = agents.shown_round
+        for row, cells in zip(rows, rows_of(shown), strict=True):
+            lasting = alerts.get(self.catalogue[row], [])
+            yield Estimate(**self._names(row), round=round_number, alerts=lasting, **cells)
 
     def _without_rows(self, numbers: Iterable[int]) -> Iterator[Estimate]:
         """Every sample that waits counts, since only the run can say which are set aside."""
