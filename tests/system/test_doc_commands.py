@@ -33,21 +33,21 @@ listening() {{ until (: </dev/tcp/127.0.0.1/$1) 2>/dev/null; do kill -0 $!; slee
 class Shell:
     def __init__(self, folder):
         self.folder = folder
-        self.ports = {"7400": free_port(), "7401": free_port()}
+        self.ports = {port: free_port() for port in ("7400", "7401", "7402")}
         (folder / "examples").symlink_to(ROOT / "examples")
 
     def localised(self, text):
         # A run that is slowed down for somebody to watch need not be here.
         text = re.sub(r"(colme run .*--interval) [\d.]+", r"\1 0.001", text)
         text = re.sub(r"hub\.example\.org|0\.0\.0\.0", "127.0.0.1", text)
-        return re.sub(r"\b740[01]\b", lambda port: str(self.ports[port[0]]), text)
+        return re.sub(r"\b740[012]\b", lambda port: str(self.ports[port[0]]), text)
 
     def run(self, lines):
         """Servers go to the background, and are ended with the script."""
         script = [PRELUDE, "export COLME_COORDINATOR=127.0.0.1:7400"]
         for line in lines:
             if server := SERVER.fullmatch(line):
-                port = 7400 if server[2] == "coordinator" else 7401
+                port = 7400 if server[2] == "coordinator" else 7402 if "7402" in line else 7401
                 script.append(f"COLME_LISTEN={port} {server[1]} &\nlistening {port}")
             elif not NOT_HERE.match(line):
                 script.append(line)
@@ -108,12 +108,6 @@ def test_experiments_and_the_papers_figures(shell):
         assert ours == pytest.approx(authors, rel=0.08)
 
 
-def test_live_agents(shell):
-    output = shell.run(command_lines("live"))
-    assert '{"accepted":2,' in output
-    assert '{"agent":"boiler-7",' in output
-
-
 def test_security(shell):
     assert '"state":"waiting"' in shell.run(command_lines("security")).replace(" ", "")
 
@@ -151,11 +145,12 @@ def test_testing(shell):
     assert "1 passed" in shell.run(["pytest test_shown.py"])
 
 
-def test_fleets(shell):
-    ((_, gateway),) = blocks("fleets", "python")
+def test_live(shell):
+    ((_, gateway),) = blocks("live", "python")
     program = f"async def main():\n{textwrap.indent(gateway, '    ')}\nasyncio.run(main())\n"
     (shell.folder / "shown.py").write_text(shell.localised(f"import asyncio, colme\n{program}"))
-    output = shell.run([*command_lines("fleets"), "python shown.py"])
+    output = shell.run([*command_lines("live"), "python shown.py"])
+    assert '{"accepted":2,' in output and '{"agent":"boiler-7",' in output
     assert '{"agent":"boiler-8","estimate":61.0,' in output and '"metric":"humidity"' in output
     assert "21.4 1" in output.splitlines()
     assert (shell.folder / "checkpoint.db").exists() and (shell.folder / "coordinator.db").exists()
