@@ -7,6 +7,7 @@ gateway. Exits with 1 if a target is missed.
 import asyncio
 import contextlib
 import itertools
+import json
 import random
 import resource
 import socket
@@ -81,12 +82,12 @@ class Plant:
             for agent, metric in series
         ]
         value, query = (body[0].pop("value"), body[0]) if readings == 1 else (body, {})
-        await self.send(value, query)
+        await self.send(json.dumps(value), query)
         self.answered.update(series)
 
-    async def send(self, body: Any, query: Any = None) -> None:
+    async def send(self, body: str, query: Any = None) -> None:
         url = f"http://127.0.0.1:{self._port}/samples"
-        async with self._session.post(url, json=body, params=query) as response:
+        async with self._session.post(url, data=body, params=query) as response:
             response.raise_for_status()
             await response.read()
 

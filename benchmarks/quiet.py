@@ -7,6 +7,8 @@ column, and a column for each meter. It needs Linux and `ss`, and exits with 1 o
 import argparse
 import asyncio
 import contextlib
+import json
+import random
 import re
 import subprocess
 import sys
@@ -20,7 +22,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import uvloop
-from gateway import BATCH, QUIET, Plant, cpu_seconds, free_port, show
+from gateway import BATCH, METRICS, QUIET, Plant, cpu_seconds, free_port, show
 from processes import started
 
 import colme
@@ -41,7 +43,9 @@ def sent_bytes(processes: Sequence[psutil.Process]) -> int:
         local, remote = (int(end.rpartition(":")[2]) for end in line.split()[3:5])
         if {(local, remote), (remote, local)} <= ends:
             counts = dict(re.findall(r"\b(bytes_sent|segs_out):(\d+)", line))
-            total += int(counts.get("bytes_sent", 0)) + HEADER_BYTES * int(counts["segs_out"])
+            total += int(counts.get("bytes_sent", 0)) + HEADER_BYTES * int(
+                counts.get("segs_out", 0)
+            )
     return total
 
 
@@ -78,7 +82,7 @@ async def meters(args: argparse.Namespace) -> list[bool]:
     async def feed(hours: pd.DataFrame) -> int:
         for plant, names in zip(plants, np.array_split(table.columns, 2), strict=True):
             records = hours[names].stack().dropna().rename("value").reset_index()
-            await plant.send(records.to_dict("records"))
+            await plant.send(records.to_json(orient="records"))
         return int(hours.count().sum())
 
     async with site(2) as (plants, coordinator), contextlib.AsyncExitStack() as stack:
@@ -108,12 +112,26 @@ async def meters(args: argparse.Namespace) -> list[bool]:
 
 
 async def rate(args: argparse.Namespace) -> list[bool]:
+    """The series report at random, so they are not tracked."""
+    rng = random.Random(0)
+    series = [{"agent": f"sensor-{n}", "metric": m} for n in range(1000) for m in METRICS]
+    batches = (rng.sample(series, BATCH) for _ in range(args.batches))
+    bodies = [
+        json.dumps([names | {"value": rng.gauss(METRICS[names["metric"]], 1)} for names in batch])
+        for batch in batches
+    ]
+
+    async def send(share: list[str]) -> None:
+        for body in share:
+            await plant.send(body)
+
     async with site(1) as ((plant,), coordinator), plant.gateway() as gateway:
-        await plant.post(2000)
+        await plant.post(len(series))
         await until_calm(fleet := [coordinator, gateway])
-        cpu, before = spent(fleet)[2], plant.answered.total()
-        await plant.rate(2, BATCH)
-        speed = (plant.answered.total() - before) / (spent(fleet)[2] - cpu)
+        cpu = spent(fleet)[2]
+        await asyncio.gather(send(bodies[::2]), send(bodies[1::2]))
+        await until_calm(fleet)
+        speed = BATCH * len(bodies) / (spent(fleet)[2] - cpu)
     return [show(f"One gateway, batches of {BATCH}: readings a CPU second", speed, 100_000)]
 
 
@@ -165,6 +183,7 @@ def main() -> int:
     parser.add_argument("--meters", type=Path)
     parser.add_argument("--hours", type=int, default=FED_HOURS)
     parser.add_argument("--idle", type=float, default=IDLE_SECONDS, metavar="SECONDS")
+    parser.add_argument("--batches", type=int, default=2000)
     parser.add_argument("--series", type=int, default=100_000)
     args = parser.parse_args()
     names = args.cases or list(CASES)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
-from itertools import compress, groupby
+from itertools import chain, compress, groupby
 from operator import itemgetter
 from time import time
 from typing import Any, NamedTuple
@@ -133,15 +133,16 @@ class RecordReader:
         self.lines.has_samples = self.lines.has_samples or Reading in map(type, outcomes)
         return outcomes
 
-    def read_alike(self, document: Any) -> Incoming | None:
+    def read_alike(self, records: list[Any]) -> Incoming | None:
         """A batch of records with only names, a time and a number, column by column.
 
-        None for any other document. `read` gives the same readings, at five times the cost.
+        None for any other list. `read` gives the same readings, at many times the cost.
         """
-        records = self.lines.records_of(document)
-        if len(records) < 2 or len(shapes := set(map(tuple, records))) > 1:
+        if len(records) < 2 or not _are_alike(records):
             return None
-        plan = self._plan(shapes.pop())
+        if self.lines.records_of(records[:1]) != records[:1]:  # Such as SenML.
+            return None
+        plan = self._plan(tuple(records[0]))
         has_more = plan.others or plan.has_features or plan.is_senml or self.wants_features
         if has_more or plan.lacking or len(plan.values) != 1 or "." in plan.values[0]:
             return None
@@ -437,6 +438,13 @@ def _name_in(record: Record, fields: list[str], otherwise: str) -> str:
         if part is not None:
             name = str(part) if name is None else f"{name}/{part}"
     return otherwise if name is None else _plain(name)
+
+
+def _are_alike(items: list[Any]) -> bool:
+    """Whether all are records with the same fields, and nothing nested."""
+    if set(map(type, items)) != {dict} or len(set(map(tuple, items))) > 1:
+        return False
+    return {dict, list}.isdisjoint(map(type, chain.from_iterable(map(dict.values, items))))
 
 
 def _names_in(records: list[Record], fields: list[str], otherwise: str) -> list[str]:

@@ -1,6 +1,7 @@
 """A node's series by name and by number. Those with a row come first, and have its number."""
 
 from collections.abc import Iterator, Sequence
+from itertools import filterfalse
 
 import numpy as np
 
@@ -50,7 +51,7 @@ class Catalogue:
     def problems(self, series: Sequence[Series]) -> dict[Series, str]:
         """Why any of these cannot be admitted."""
         problems, size = {}, len(self)
-        for new in dict.fromkeys(each for each in series if each not in self._numbers):
+        for new in dict.fromkeys(filterfalse(self._numbers.__contains__, series)):
             try:
                 self._check(new, size)
                 size += 1
@@ -71,7 +72,7 @@ class Catalogue:
     def admit(self, series: Sequence[Series]) -> Ints:
         """Their numbers."""
         numbers = self._numbers
-        for new in (each for each in series if each not in numbers):
+        for new in filterfalse(numbers.__contains__, series):
             numbers[new] = self._number(new)
         return np.fromiter(map(numbers.__getitem__, series), np.int64, len(series))
 

@@ -59,6 +59,8 @@ class Intake:
 
     def named(self, records: Incoming) -> Incoming:
         """A request need not name the only agent, or its only metric."""
+        if all(map(all, records.series)):
+            return records
         complete = self.view.catalogue.complete
         full = {given: complete(given) for given in set(records.series) if not all(given)}
         return records._replace(series=[*map(full.get, records.series, records.series)])

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
+from time import monotonic
 from typing import NamedTuple, Protocol
 from urllib.parse import quote
 
@@ -19,6 +20,7 @@ from colme.protocol.series import Key, Series
 
 # Few enough to put into words between two rounds.
 BATCH_SERIES = 500
+PAUSES_A_BATCH = 20
 # Every sample in the fleet moves every estimate a little. News is a move by this share of its
 # interval, or any move where there is no interval and the series are few.
 NEWS_SHARE = 0.01
@@ -76,8 +78,11 @@ class Batch(NamedTuple):
 
 
 class Feed:
-    def __init__(self, read: Callable[[Sequence[Key]], list[Estimate]]) -> None:
-        self._read = read
+    def __init__(
+        self, read: Callable[[Sequence[Key]], list[Estimate]], received: Callable[[], float] = float
+    ) -> None:
+        self._read, self._received = read, received
+        self._last_received = self._pause = 0.0
         self._waiting: dict[Key, None] = {}
         self._taken: list[Key] = []
         self.has_news, self.is_drained = asyncio.Event(), asyncio.Event()
@@ -94,14 +99,17 @@ class Feed:
     async def take(self) -> Batch:
         """Those that have waited longest. Call `delivered` or `failed` before the next."""
         if self.has_news.is_set():
-            await asyncio.sleep(0)  # A long backlog must leave the node its turns.
+            # A long backlog must leave the node its turns, and most of its time if samples come.
+            before, self._last_received = self._last_received, self._received()
+            await asyncio.sleep(self._pause * (before != self._last_received))
         await self.has_news.wait()
         self._taken = list(itertools.islice(self._waiting, BATCH_SERIES))
         for key in self._taken:
             del self._waiting[key]
         if not self._waiting:
             self.has_news.clear()
-        estimates = self._read(self._taken)
+        began, estimates = monotonic(), self._read(self._taken)
+        self._pause = PAUSES_A_BATCH * (monotonic() - began) * bool(self._waiting)
         found = set(map(series_of, estimates))
         gone = [key for key in self._taken if isinstance(key, Series) and key not in found]
         return Batch(estimates, gone)

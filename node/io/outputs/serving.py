@@ -48,7 +48,10 @@ async def serve_outputs(sinks: Sequence[Sink], intake: Intake) -> None:
     assert core.view.run is not None
     if not sinks and not core.view.run.is_live:
         await asyncio.Future()
-    feeds = {sink: Feed(intake.estimates) for sink in sinks or [LineSink("-")]}
+    feeds = {
+        sink: Feed(intake.estimates, lambda: core.view.received)
+        for sink in sinks or [LineSink("-")]
+    }
 
     def tell() -> None:
         assert core.view.run is not None
