@@ -61,10 +61,10 @@ def _clipped(run: Run, witnesses: list[Member]) -> list[Clipped]:
     for member in run.members.values() if named else ():
         if len(rows := np.flatnonzero(np.isin(member.agents, list(named)))):
             series = run.database.placement(member.record.node).series
-            found += [
-                Clipped(agent=series[row].label, node=member.name, by=named[member.agents[row]])
-                for row in rows
-            ]
+            for row in rows:
+                # Where nodes gossip, the message is the node's, and so is the name to evict.
+                name = member.name if run.settings.by_node else series[row].label
+                found.append(Clipped(agent=name, node=member.name, by=named[member.agents[row]]))
     return sorted(found, key=lambda each: (-each.by, natural_order(each.agent)))
 
 

@@ -102,7 +102,7 @@ class Wiretap:
                     self.sent[-1] = encode(message.model_copy(update={"seed": b""}))
                 elif isinstance(message, News):
                     self._standing = {} if message.is_whole else self._standing
-                    records = np.frombuffer(message.records, self._agents.pipeline.record)
+                    records = np.frombuffer(message.records, self.record)
                     self._standing |= zip(message.metrics, records, strict=True)
         if answers:
             self.submit(*answers)
@@ -118,12 +118,12 @@ class Wiretap:
 
     def join(self):
         self.submit(CoordinatorConnected("coordinator", "n1:1"), self.assignment, Ack())
-        self._socket = object()
+        self.socket = object()
         run, reached = self.assignment.run, self.core.view.run.round
         hello = Hello(run=run, node=0, incarnation=1, round=reached, address="n0:1")
-        self.submit(PeerConnected(self._socket, "n1:1"), Received(self._socket, encode(hello)))
+        self.submit(PeerConnected(self.socket, "n1:1"), Received(self.socket, encode(hello)))
         if self.settings.by_node:
-            self.submit(Received(self._socket, encode(News(degree=1, metrics=[], records=b""))))
+            self.submit(Received(self.socket, encode(News(degree=1, metrics=[], records=b""))))
 
     def give(self, samples):
         """A sequence of samples for each agent."""
@@ -149,16 +149,20 @@ class Wiretap:
             self.submit(Tick())
             self.submit(Tick())
             echo = self._echo_news() if self.settings.by_node else self._echo(self.frames[-1])
-            self.submit(Ack(), Received(self._socket, encode(echo)))
+            self.submit(Ack(), Received(self.socket, encode(echo)))
 
     @property
     def _agents(self):
         """Only for the layout of their messages."""
         return self.core._engine.agents
 
+    @property
+    def record(self):
+        return self._agents.pipeline.record
+
     def _echo_news(self):
         """With a ring, each metric gets what was said of the one before."""
-        metrics, kind = self.assignment.metrics or [""], self._agents.pipeline.record
+        metrics, kind = self.assignment.metrics or [""], self.record
         said = np.array([self._standing.get(name, np.zeros((), kind)) for name in metrics], kind)
         self.heard.append(np.hstack([said[name] for name in ("sample", *kind.names)], dtype=float))
         said = np.roll(said, bool(self._place["ring"]))

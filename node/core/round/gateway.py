@@ -11,7 +11,7 @@ import numpy as np
 from colme.estimate.node_pipeline import NodePipeline, Table
 from colme.estimate.summary import Summary
 from colme.node.core.round.agents import Agents
-from colme.protocol.arrays import Ints
+from colme.protocol.arrays import Ints, pair_keys
 from colme.protocol.control import Network
 from colme.protocol.errors import ProtocolError
 from colme.protocol.peer import Frame, News
@@ -45,9 +45,9 @@ class Gateway(Agents):
     @property
     def is_restless(self) -> bool:
         """A false message stands until the next, so it takes rounds to name its sender."""
-        named = self.suspicion.named()
-        is_named = np.array_equal(named[:, 0] << 32 | named[:, 1], np.sort(self._clipped))
-        return self.pipeline.is_restless or not is_named
+        if self.pipeline.is_restless or not len(self.suspicion.records):
+            return self.pipeline.is_restless
+        return not np.array_equal(pair_keys(*self.suspicion.named().T), np.sort(self._clipped))
 
     def live_degree(self) -> Ints:
         return self.pipeline.live_degree()

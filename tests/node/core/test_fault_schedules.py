@@ -10,6 +10,7 @@ import pytest
 
 from support.fault_invariants import check
 from support.fault_schedules import Schedule
+from support.quiet_schedules import QuietSchedule, check_quiet
 
 FIRST = int(os.environ.get("FAULT_SEED", "0"))
 SEEDS = range(FIRST, FIRST + int(os.environ.get("FAULT_SCHEDULES", "200")))
@@ -38,6 +39,13 @@ def test_they_hold_for_mix_colme(first, caplog):
         play_and_check(seed, caplog, algorithm="mix-colme", table=seed % 2 == 1)
 
 
+@pytest.mark.parametrize(
+    "seed", [FIRST, *(pytest.param(s, marks=pytest.mark.system) for s in SEEDS[10::10])]
+)
+def test_a_quiet_fleet_reaches_the_same_answer_and_falls_quiet_again(seed, caplog):
+    play_and_check(seed, caplog, QuietSchedule, check_quiet)
+
+
 def test_a_node_whose_last_answer_is_lost_is_not_refused(caplog):
     play_and_check(8091, caplog)
 
@@ -46,9 +54,9 @@ def test_a_repeated_batch_of_metrics_does_not_hide_the_later_ones(caplog):
     play_and_check(9405, caplog)
 
 
-def play_and_check(seed, caplog, **overrides):
+def play_and_check(seed, caplog, kind=Schedule, check=check, **overrides):
     caplog.clear()
-    with Schedule(seed, **overrides) as schedule:
+    with kind(seed, **overrides) as schedule:
         try:
             check(schedule.play())
         except Exception as error:
