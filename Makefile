@@ -56,7 +56,7 @@ lint: $(VENV)/installed-dev
 	$(BIN)/lint-imports
 
 benchmarks: $(VENV)/installed-dev  ## Each also runs alone; see docs/performance.md
-	status=0; for name in speed million startup paper loading memory gateway pooling_speed liars accuracy privacy; do \
+	status=0; for name in speed million startup paper loading memory gateway pooling_speed gossip liars accuracy privacy; do \
 		$(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
 
 $(BIN)/python:

@@ -166,7 +166,7 @@ class RegressionSpeaker(Speaker):
         heard, links = self._blank(len(post.count)), post.messages
         census, fleet = heard["census"], heard["fleet"]
         suspects = self._model.message.combine(cast(Inbox, links), census, fleet, post.standing)
-        weights = (post.standing.weight * post.standing.cap)[:, None]
+        weights = (post.standing.weight * post.standing.credit)[:, None]
         heard["beyond"] = over(
             links.total(links.received("beyond") * weights), links.total(weights)
         )

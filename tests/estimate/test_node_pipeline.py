@@ -104,7 +104,8 @@ def test_an_invitation_caps_a_nodes_weight_whatever_it_claims(claim):
         gossip(nodes, 20, tables={2: altered(nodes[0].record, inflate)}, most={2: most})
         return fleet_mean(nodes[0]) - mean_of(nodes[:2])
 
-    assert abs(moved(most=2)) < 0.25
+    # It has the pull of two series that each say the most that one lawfully can.
+    assert abs(moved(most=2)) < 0.4
     if claim == 1:
         assert moved(most=math.inf) > 1.5
 

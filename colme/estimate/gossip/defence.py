@@ -102,12 +102,16 @@ class Defence(Generic[F]):
         np.minimum(limits, MOST_REACH, out=limits)
 
         stretch = standing.stretch(leak)[:, None] if standing else 1
-        furthest = stretch * standing.cap[:, None] if standing else 1
+        furthest = stretch * standing.credit[:, None] if standing else 1
         np.minimum(weights, middle[topics.weights] + limits[topics.weights] * furthest, out=weights)
         messages -= middle
         for group, span in zip(groups, spans, strict=True):
             group[:, 1:] *= weights[:, None, span]
         messages *= (limits > 0) / np.maximum(limits, 1e-30)
+        if standing:
+            # A node's ranks lie together, so a large one's honest size is far from the others'.
+            size = messages[:, Census._fields.index("size"), None]
+            size.clip(-furthest, furthest, out=size)
         # While the prior is young its parts move fast, and honest neighbours agree less.
         honest = HONEST_DISTANCE * np.maximum(leak / self.pace.least, self.leeway(usual))
         rows, excess = self._excess(messages / stretch if standing else messages, honest)
@@ -116,7 +120,7 @@ class Defence(Generic[F]):
         if standing:
             # Clipping bounds a weight from above alone, and a capped node must not drag one down.
             least = middle[topics.weights] - limits[topics.weights] * furthest
-            np.maximum(weights, least * (standing.cap < 1)[:, None], out=weights)
+            np.maximum(weights, least * (standing.credit < 1)[:, None], out=weights)
             for numbers in (messages, weights):
                 numbers *= standing.weight[:, None]
         if len(rows):

@@ -40,7 +40,7 @@ class Standing(NamedTuple):
     common: Floats
     """The median mass, over its own."""
     credit: Floats
-    """The share of its mass that its sender may speak for."""
+    """The share of its mass that its sender may speak for, and so of a reach that it may use."""
 
     def take(self, links: Ints, each: int = 1) -> "Standing":
         return Standing(*(rows.take(links).repeat(each, axis=1) for rows in self))
@@ -53,11 +53,6 @@ class Standing(NamedTuple):
     def stretch(self, leak: Floats) -> Floats:
         """Mass beyond the common one can be news, and move a message further than the leak does."""
         return np.maximum((1 - (1 - leak) * self.common) / leak, 1)
-
-    @property
-    def cap(self) -> Floats:
-        """The share of a reach that the sender's own series can account for."""
-        return np.minimum(2 * self.credit, 1)
 
 
 def hear(inbox: Inbox, most_links: int, average: Callable[[Ints, Ints], Bools]) -> Ints:

@@ -70,7 +70,7 @@ def _combine_scale(sent: Floats, standing: Standing) -> tuple[Floats, Floats]:
         least = np.where(constant, _first_heard(scale.least, known), least)
     age = median_of_known(scale.age, known)
     leak, usual = PACE.leak_of(age), np.where(usual > 0, usual, np.inf)
-    leak = (leak * standing.stretch(leak) * standing.cap)[..., None]
+    leak = (leak * standing.stretch(leak) * standing.credit)[..., None]
     reach, most = MAX_GAP * leak * np.sqrt(usual), (1 + MAX_VARIANCE * leak) * usual
     offsets = offsets.clip(-reach, reach)
     shift = added(shares * offsets)
@@ -155,14 +155,14 @@ class Message:
         shares = over(shares, shares.sum(axis=-1, keepdims=True))
         held = weights[..., None] * (shares + 1e-3).clip(max=4 * added(shares) / len(rows) + 1e-3)
         votes, stretch = standing.votes, standing.stretch(leak)
-        held *= standing.cap[..., None]
+        held *= standing.credit[..., None]
         reach = REACH * leak[:, None] * value_scale
         centres, strays = robust_mean(standard, held, reach, votes[..., None], stretch[..., None])
-        noise, shares, information, scatter = (
-            robust_mean(values, weights * standing.cap, leak * (values is shares), votes, stretch)[
-                0
-            ]
-            for values in (noise, shares, *matrices)
+        weights = weights * standing.credit
+        shares, _ = robust_mean(shares, weights, leak, votes, stretch)
+        noise, information, scatter = (
+            robust_mean(values, weights, 0 * leak, votes, stretch)[0]
+            for values in (noise, *matrices)
         )
         means = noise, shares, (centres / units).reshape(len(centres), -1), information, scatter
         # An honest agent with a rare category stands out in the matrices, and an unusual one

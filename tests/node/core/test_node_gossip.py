@@ -23,6 +23,11 @@ def shown(site, node, name, metric=""):
     return site.estimates(node)[Series(name, metric)]
 
 
+def fleet_mean(site, node):
+    """As its last series has it."""
+    return site.nodes[node].run.columns["fleet_mean"][-1, 0]
+
+
 def activity(site):
     return {name: (node.run.round, node.run.traffic) for name, node in site.nodes.items()}
 
@@ -49,13 +54,13 @@ def test_a_quiet_fleet_runs_no_round_and_a_newcomer_gets_its_prior_in_two_second
 
 
 def test_a_silent_death_is_noticed_within_the_timeout_and_its_series_leave_the_prior(pair):
-    assert shown(pair, "west", "west0").fleet_mean < 20.5
+    assert fleet_mean(pair, "west") < 20.5
     pair.nodes["east"].kill(silently=True)
     pair.wait(4.5)
     assert pair.nodes["west"].run.peers == {"east": "dead"}
     pair.wait(30)
     left = [each.local_mean for each in pair.estimates("west").values()]
-    assert shown(pair, "west", "west0").fleet_mean == pytest.approx(np.mean(left), abs=0.1)
+    assert fleet_mean(pair, "west") == pytest.approx(np.mean(left), abs=0.1)
     assert shown(pair, "west", "west0").live_links == 2
 
 
@@ -72,7 +77,7 @@ def test_explain_names_the_nodes_and_an_evicted_series_is_alone_until_it_is_rese
     alone, fellow = (shown(pair, "west", name) for name in ("west0", "west1"))
     assert (alone.live_links, alone.estimate) == (0, pytest.approx(alone.local_mean))
     assert (fellow.live_links, explained("west1").group_size) == (2, 14)
-    assert fellow.fleet_mean < 20.5
+    assert fleet_mean(pair, "west") < 20.5
     reset(pair.coordinator.run, "west0")
     pair.wait(5)
     assert (shown(pair, "west", "west0").live_links, explained("west0").group_size) == (3, 15)
