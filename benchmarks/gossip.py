@@ -39,6 +39,8 @@ MOST_EXCHANGES = 30
 MOST_ERROR_RATIO = 1.05
 GATEWAYS, CHANGED = 50, 10
 LONGEST_SETTLING = 200
+# A prior whose centre is so many of its deviations off adds under 1% of its variance to an error.
+NEAR = 0.1
 
 
 def assignments(sizes: Sequence[int]) -> Iterator[Assignment]:
@@ -157,23 +159,26 @@ def measure_bytes(_: int) -> bool:
 
 
 def measure_spread(series: int) -> bool:
-    """The series of ten gateways come in, two deviations above the rest of a quiet fleet."""
+    """The series of ten gateways come in, two deviations above the rest of the fleet."""
     size, rng, began = series // GATEWAYS, np.random.default_rng(0), time.process_time()
     fleet, known = Fleet([size] * GATEWAYS), (GATEWAYS - CHANGED) * size
     truth = rng.normal(2.0 * (np.arange(size * GATEWAYS) >= known), 1)
-    samples = rng.normal(truth[:, None], 1, (len(truth), 4))
+    samples = rng.normal(truth[:, None], 1, (len(truth), 3))
     fleet.feed(samples, range(GATEWAYS - CHANGED))
-    fleet.settle()
-    fleet.feed(samples, range(GATEWAYS - CHANGED, GATEWAYS))
-    change, left = samples.mean() - samples[:known].mean(), list[float]()
-    while len(left) < 2 * MOST_EXCHANGES and min(left, default=1) > 0.1:
+    for _ in range(MOST_EXCHANGES):
         fleet.exchange()
-        left.append(np.abs(fleet.fleet_means() - samples.mean()).max() / change)
+    fleet.feed(samples, range(GATEWAYS - CHANGED, GATEWAYS))
+    misses = []
+    for _ in range(MOST_EXCHANGES):
+        fleet.exchange()
+        misses.append(np.abs(fleet.fleet_means() - samples.mean()).max())
+    change = samples.mean() - samples[:known].mean()
+    far = np.flatnonzero(np.array([change, *misses]) > NEAR * truth.std())[-1]
     return verdict(
-        f"{GATEWAYS} gateways with {len(truth):,} series: after {len(left)} exchanges, the "
-        f"furthest lacks {left[-1]:.0%} of the change in the fleet's mean "
-        f"({time.process_time() - began:.0f} CPU seconds)",
-        len(left) <= MOST_EXCHANGES,
+        f"{GATEWAYS} gateways with {len(truth):,} series: all are within {NEAR:g} deviations of "
+        f"the fleet's mean after {far + 1} exchanges; after {MOST_EXCHANGES}, the furthest lacks "
+        f"{misses[-1] / change:.0%} of the change ({time.process_time() - began:.0f} CPU seconds)",
+        far < MOST_EXCHANGES,
     )
 
 

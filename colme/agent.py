@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from colme.data.cells import text_of
 from colme.keywords import StrPath
+from colme.node.core.boundary import Awaited
 from colme.node.core.rows import PREFIX, UNNAMED_PREFIX
 from colme.node.io.ingest.intake import Intake, dated
 from colme.node.io.ingest.values import as_numbers
@@ -173,6 +174,10 @@ class Embedded:
         if not event.is_set():
             self._check_running()
 
+    async def _after_round(self) -> None:
+        self._entered().intake.driver.submit(Awaited())
+        await self._wait_for(self._next_round)
+
     def _round_ended(self) -> None:
         ended, self._next_round = self._next_round, asyncio.Event()
         ended.set()
@@ -248,8 +253,7 @@ class Agent(Embedded):
 
     async def next_estimate(self) -> Value:
         """The estimate after the next round, which has seen every sample observed so far."""
-        self._entered()
-        await self._wait_for(self._next_round)
+        await self._after_round()
         return self.estimate
 
     def _latest(self) -> Estimate:
@@ -300,8 +304,7 @@ class Gateway(Embedded):
 
     async def next_round(self) -> None:
         """Return after a round that has seen every sample observed so far."""
-        self._entered()
-        await self._wait_for(self._next_round)
+        await self._after_round()
 
 
 def _series(agent: object, metric: object) -> Series:

@@ -6,7 +6,6 @@ from collections import Counter
 import numpy as np
 
 from colme.coordinator.run.member import Member
-from colme.coordinator.run.roster import Roster
 from colme.coordinator.run.run import Run
 from colme.coordinator.run.standing import Clipped, NodeStatus, Status
 from colme.coordinator.store.tables import metrics_table
@@ -50,7 +49,7 @@ def status_of(run: Run, now: float) -> Status:
         gain=gain,
         fleet=fleet,
         clipped=_clipped(run, present),
-        nodes=[_node_status(member, run.roster, now) for member in listed],
+        nodes=[_node_status(member, run, now) for member in listed],
     )
 
 
@@ -84,7 +83,8 @@ def _detail(run: Run, members: list[Member]) -> str:
     return "settling" if run.settings.estimates.settle and at_last_round and not run.is_over else ""
 
 
-def _node_status(member: Member, roster: Roster, now: float) -> NodeStatus:
+def _node_status(member: Member, run: Run, now: float) -> NodeStatus:
+    roster = run.roster
     record, silence = member.record, max(0.0, now - member.heard_at)
     evicted = len(roster.evicted.intersection(member.agents.tolist())) if roster.evicted else 0
     notes = [_trouble(member, silence), f"{evicted:,} evicted" if evicted else ""]
@@ -95,7 +95,8 @@ def _node_status(member: Member, roster: Roster, now: float) -> NodeStatus:
         finished=member.has_results,
         evicted=evicted,
         round=record.round,
-        lag=roster.furthest_round - record.round,
+        # A node that gossips runs no round without news, and is not behind for that.
+        lag=0 if run.settings.by_node else roster.furthest_round - record.round,
         address="dial-only" if member.is_dial_only else record.address,
         silent_seconds=round(silence, 1),
         messages=record.messages,

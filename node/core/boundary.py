@@ -127,6 +127,11 @@ class SaveSamples:
 
 
 @dataclass(slots=True)
+class Awaited:
+    """Somebody waits for the next round, which an idle node would not run."""
+
+
+@dataclass(slots=True)
 class Saved:
     """Answers `Actions.save`."""
 
@@ -156,6 +161,7 @@ Event = (
     | NewSamples
     | Note
     | SaveSamples
+    | Awaited
     | Saved
     | Backlog
     | Leave

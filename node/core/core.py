@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from colme.estimate.registry import algorithm_names
 from colme.node.core.boundary import (
     Actions,
+    Awaited,
     Backlog,
     Closed,
     CoordinatorConnected,
@@ -87,7 +88,7 @@ class Core:
 
     def _dispatch(self, event: Event, now: float) -> None:
         engine, reporter, saver = self._engine, self._reporter, self._saver
-        if engine and isinstance(event, NewSamples | Assignment | Network | Reset):
+        if engine and isinstance(event, NewSamples | Awaited | Assignment | Network | Reset):
             engine.schedule.stir()
         match event:
             case NewSamples():

@@ -133,3 +133,11 @@ async def test_times_units_and_weights(site, keep_repeats, samples):
             with pytest.raises(colme.InputError):
                 agent.observe(3, **bad)
         assert (agent.samples, agent.set_aside, agent.flags) == (samples, 1, ["unit_changed"])
+
+
+async def test_an_idle_agent_runs_a_round_for_whoever_waits_for_one(site):
+    await site.start_coordinator(algorithm="mix-colme", sigma=None)
+    async with colme.Agent(site.url) as agent, asyncio.timeout(60):
+        agent.observe(21.4)
+        # More rounds than one sample gives cause for.
+        assert [await agent.next_estimate() for _ in range(12)][-1] == pytest.approx(21.4)
