@@ -102,7 +102,7 @@ class Pace:
                 self._fresh
                 - np.sort(self._fresh[votes | is_fresh])[((votes | is_fresh).sum() - 1) // 2]
             )
-            steps = follower.newest[is_fresh, STEP].astype(np.int64)
+            steps = np.nan_to_num(follower.newest[is_fresh, STEP]).astype(np.int64)
             self._delays[is_fresh], self._fresh[:] = now - grid.starts(steps), 0
         furthest = np.fmax.reduce(done[self._excess > OUTLIVED], initial=-math.inf)
         self._survivors.move(float(furthest), now, follower.next)

@@ -82,7 +82,8 @@ async def test_a_reader_that_stalls_skips_to_the_newest(tmp_path):
 
 def test_a_point_has_its_readings_time_and_typed_fields():
     more = {"metric": "a b", "last_time": "2024-01-01T00:00:01.250000Z", "now": [1.0, 2.0]}
-    alerts = [{"detail": 'It reads "high".\n'}]
+    alert = {"agent": "x", "metric": None, "flag": "stuck", "start": "2024", "end": None}
+    alerts = [alert | {"detail": 'It reads "high".\n'}]
     line = line_of(estimate_of("x,y=\\", 3, flags=["stuck"], alerts=alerts, **more), "hub")
     assert line.startswith(r"colme,agent=x\,y\=%5C,metric=a\ b,node=hub estimate=1.5,samples=3i,")
     assert line.endswith(" 1704067201250000000\n") and line.count("\n") == 1
