@@ -9,7 +9,7 @@ from colme.estimate.tracking.tracker import Tracker
 NOISE = 0.3
 
 
-def weather(steps=240, series=20, seed=0):
+def weather(steps=240, series=20, seed=0, noise=NOISE):
     """A row an hour: a daily cycle and two wandering signals that all share, and own noise."""
     rng = np.random.default_rng(seed)
     signals = np.zeros((steps, 2))
@@ -17,7 +17,7 @@ def weather(steps=240, series=20, seed=0):
         signals[step] = 0.9 * signals[step - 1] + rng.normal(size=2)
     day = 3 * np.sin(2 * np.pi * np.arange(steps) / 24)[:, None]
     shared = signals @ rng.normal([[1], [0]], 0.3, (2, series))
-    return rng.normal(10, 2, series) + day + shared + rng.normal(0, NOISE, (steps, series))
+    return rng.normal(10, 2, series) + day + shared + rng.normal(0, noise, (steps, series))
 
 
 def tracked(table, grid=None, hear=lambda step, total: total, **rules):

@@ -116,8 +116,10 @@ class Tracker:
         missed = moved[:, :-1] - dot(leads.weights[:, :, 0], now.x[:, :-1])
         errors = np.stack([due, due * within(missed / (leads.errors[..., 0] + TINY), 9)], axis=1)
         off = within((moved[:, -1] - own.levels.apart[:, 2]) / own.scale.unit, 4)
-        judges = own.known & ~np.isnan(now.given) & exact
-        unease = np.column_stack([judges, judges * rows.faults.unease])
+        judges = own.known & ~np.isnan(now.given) & shared
+        # That a reading is wild shows even under blur, since it has no voice.
+        is_told = judges & (exact | (rows.faults.watch.wild > 0))
+        unease = np.column_stack([judges, is_told * rows.faults.unease])
         turn = now.number % len(LEADS)
         votes = np.minimum(leads.count[:, turn] / 100, 1) * exact
         sums = Sums(

@@ -108,7 +108,8 @@ class Track(NamedTuple):
         off, (read, implied) = np.median(pairs[:, 0] - pairs[:, 1]), np.median(pairs, axis=0)
         how = f"{abs(off):.3g}{unit} {'above' if off > 0 else 'below'}"
         if implied > 0 and read > 0 and not 0.1 < read / implied < 10:
-            how = f"{float(f'{read / implied:.2g}'):g} times"
+            ratio = np.median(np.divide(*pairs[pairs[:, 1] > 0].T))
+            how = f"{float(f'{ratio:.2g}'):g} times"
         return f"{how} what its peers imply since {self._time(start)}."
 
 

@@ -3,6 +3,7 @@ import copy
 import numpy as np
 import pytest
 
+from colme.estimate.tracking.tracker import Tracker
 from support.weather import column, tracked, weather
 
 TRUTH = weather(300)
@@ -47,6 +48,15 @@ def test_each_fault_is_one_alert_that_ends_and_harms_nobody(settled):
 def test_nobody_is_flagged_when_the_whole_fleet_moves(settled, change):
     table = np.vstack([TRUTH[:START], change(TRUTH[START:END])])
     assert not column(carried_on(settled, table), "flags").any()
+
+
+def test_nor_when_a_small_fleet_of_blurred_readings_changes_its_unit(settled):
+    table, rng = TRUTH[:90, :6].copy(), np.random.default_rng(0)
+    table[70:] *= 1000
+    tracker = Tracker(settled.grid, np.arange(6))
+    for step, row in enumerate(table):
+        tracker.learn(tracker.terms(step, row, rng.normal(size=6)))
+    assert not column(tracker, "flags").any()
 
 
 def test_a_long_fault_ends_though_the_fleet_has_moved_on():

@@ -8,6 +8,7 @@ import pytest
 from colme.coordinator.store.tracked import read_alerts
 from colme.node.core.boundary import NewSamples, SaveSamples
 from colme.node.core.tracking.stepper import Stepper
+from colme.protocol.control import Reset
 from colme.protocol.incoming import Incoming
 from colme.protocol.series import Series
 from support.fleet import Fleet
@@ -33,11 +34,16 @@ def start(tmp_path):
         yield started
 
 
-def post(fleet, node, table, steps, columns, origin=LONG_AGO, step=HOUR):
+def post(fleet, node, table, steps, columns, origin=LONG_AGO, step=HOUR, unit=""):
     cells = [(t, c) for t in steps for c in columns if not np.isnan(table[t, c])]
     times = np.array([origin + step * t for t, _ in cells])
     values = np.array([[table[cell]] for cell in cells])
-    records = Incoming([Series(f"s{c}") for _, c in cells], values, times=times)
+    records = Incoming(
+        [Series(f"s{c}") for _, c in cells],
+        values,
+        times=times,
+        units=[unit] * len(cells) if unit else None,
+    )
     fleet.nodes[node].submit(NewSamples(records), SaveSamples())
 
 
@@ -109,6 +115,22 @@ def test_the_wall_clock_makes_a_dead_fleet_overdue_and_a_wrong_clock_harms_nobod
     assert {alert.agent for alert in fleet.nodes["a"].view.alerts()} == {"s0", "s1", "s2"}
 
 
+def test_an_alert_names_the_unit_and_a_reset_accepts_the_new_level(start):
+    fleet, table = start("a", interval=2), weather(190, 12)
+    table[100:, 0] += 6
+    post(fleet, "a", table, range(120), range(12), unit="°C")
+    fleet.wait(12)
+    (alert,) = read_alerts(fleet.database)
+    assert (alert.agent, alert.flag, alert.end) == ("s0", "shifted", None)
+    assert float(alert.detail.partition(" °C above")[0]) == pytest.approx(6, abs=0.5)
+    fleet.nodes["a"].submit(Reset(agent=int(fleet.nodes["a"].run.ids[0])))
+    fleet.wait(4)
+    post(fleet, "a", table, range(120, 190), range(12), unit="°C")
+    fleet.wait(12)
+    assert not read_alerts(fleet.database)
+    assert np.abs(readings(fleet, "a", 0)["expected"][-20:] - table[-20:, 0]).mean() < 0.6
+
+
 def test_a_late_reading_fills_its_gap(start):
     table = TRUTH.copy()
     table[20, 0] = np.nan
@@ -159,7 +181,8 @@ def test_in_a_fleet_of_two_a_curious_peer_explains_under_half_of_the_rest(start,
         return np.linalg.lstsq(design, theirs)[1][0]
 
     assert unexplained(own, heard) > 0.5 * unexplained(own)
-    assert not terms[:, 45:].any()
+    # All the rest is 0, but for a count of the readings.
+    assert not np.delete(terms[:, 45:], 2, axis=1).any()
 
 
 def test_under_privacy_a_node_adds_and_reports_nothing(start, told):
