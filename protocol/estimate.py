@@ -54,7 +54,7 @@ COLUMNS = {
         "value", "What its past and the others' present say that it should read.", is_brief=True
     ),
     "unusual": Column("flag", "It is unlike every other agent, so pooling leaves its mean alone."),
-    "stuck": Column("flag", "It seems stuck: its samples repeat one value, where others' vary."),
+    "stuck": Column("flag", "It seems stuck: it repeats one value, unlike its past or its peers."),
     "glitches": Column("flag", "Some of its samples were set aside."),
     "shifted": Column("flag", "Its readings have left what its past and its peers imply."),
     "silent": Column("flag", "Its readings have stopped coming."),

@@ -156,6 +156,8 @@ class Pipeline:
     def columns(self) -> Columns:
         """The algorithm's extra columns as of the last round, and what has been set aside."""
         columns = self.families.exact.columns(self._columns()) | self.families.flags()
+        if self.samples.repeats and "stuck" in columns:
+            columns["stuck"] = np.fmax(columns["stuck"], self.samples.repeats.stuck)
         if (set_aside := self.samples.set_aside) is None:
             return columns
         return columns | {"set_aside": set_aside, "glitches": np.sign(set_aside)}

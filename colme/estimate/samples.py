@@ -10,6 +10,7 @@ from colme.estimate.drift import DriftDetector
 from colme.estimate.families.beside import Families
 from colme.estimate.filters import Drift, Valid
 from colme.estimate.release.base import Release
+from colme.estimate.repeats import Repeats
 from colme.estimate.screening.rule import Surroundings
 from colme.estimate.screening.screen import Screen, is_screened
 from colme.estimate.stage import Arrays, Stage
@@ -79,8 +80,10 @@ class Samples:
         around = families.apart if families and families.sides else None
         features, restarts = len(settings.learning.features), settings.links.drift
         self._screen = Screen(moments, features, restarts=restarts) if self.screens else None
+        self.repeats = Repeats(hosted, settings.dimensions) if for_prior and filters else None
         stages = (
             *(families.converting if families else ()),
+            self.repeats,
             Valid(self.valid) if self.valid else None,
             *(families.ahead if families else ()),
             Around(around) if around and self.screens else None,

@@ -4,6 +4,7 @@ from typing import Final
 
 import numpy as np
 
+from colme.estimate.repeats import LEAST_RUN
 from colme.estimate.tracking.state import TINY, Part, fade, within
 from colme.protocol.arrays import Bools, Floats
 
@@ -12,7 +13,6 @@ MEMORY = 1000
 
 SETTLED = 48
 """How many readings show what is usual for a series."""
-LEAST_RUN = 8
 WILD = 4
 """A reading this many times further from the mean than any before is wild."""
 
