@@ -82,6 +82,12 @@ class Noise(NamedTuple):
     relative_count: Floats
     """Over the usual one. It is 0 where σ is given, since skew then biases nothing."""
 
+    @property
+    def unseen(self) -> Floats:
+        """What correlation adds to the variance, as much again may come from slower seasons."""
+        unseen: Floats = self.likely * (1 - 1 / self.inflation)
+        return unseen
+
 
 def varying_share(fleet: Fleet) -> Floats:
     return np.minimum(per(fleet.spread.weight, fleet.census.weight * fleet.tally.measured), 1)

@@ -65,7 +65,7 @@ class Outcome(NamedTuple):
         by_prior = (own.samples == 0) | unmeasured
         errors = PRIOR_ERRORS + (self._error_of_blur() if blurred else 0)
         margin = errors * np.sqrt(2 / np.maximum(view.witnesses, 2))
-        pooled = decision.variance + margin * decision.pull * noise.likely
+        pooled = decision.variance + margin * decision.pull * noise.likely + noise.unseen
         variance = np.where(by_prior, view.usual_variance, pooled)
         freedom = np.where(by_prior, view.witnesses, noise.freedom)
         half_width: Floats = student_quantile(level, freedom) * np.sqrt(variance)
