@@ -73,8 +73,11 @@ class Leads(Part):
     def half_widths(self, lead: Floats, shares: Floats) -> Floats:
         """A pair for each series, where `shares` is `between(lead)`. NaN before any error."""
         count = self.count[..., None]
-        # A pretended gap flatters, since the series has learnt from the readings in it.
-        flattery = (1 + 0.05 * _LOG_LEADS[:, None]) * (
+        # A pretended gap flatters, since the series has learnt from the readings in it. It does
+        # so the more, the more the series wanders, which shows in how errors grow with the lead.
+        first, later = self.error[:, [0, -2], FORECAST].T + TINY
+        wander = np.clip(np.log(later / first) / _LOG_LEADS[-2], 0, 1)
+        flattery = (1 + np.outer(wander**2 / 2, _LOG_LEADS))[..., None] * (
             1 + LEADS[:, None] / (count + LEADS[:, None])
         )
         widths = self.error * self.reach * flattery

@@ -87,17 +87,29 @@ def test_predictions_keep_to_the_range_and_above_zero():
     assert np.nanmax(column(tracker, "expected_high")) == 4
 
 
-def test_false_sums_cost_little_more_than_having_none():
+@pytest.fixture(scope="module")
+def errors_alone():
+    tracker = Tracker(Grid.of(HOUR), np.arange(20))
+    for step, row in enumerate(TRUTH):
+        tracker.terms(step, row, shared=False)
+        tracker.learn(None)
+    return np.abs(column(tracker, "expected") - TRUTH)[100:].mean(axis=0)
+
+
+@pytest.mark.parametrize("lie", ["wild", "credible", "sudden"])
+def test_false_sums_cost_nobody_a_tenth_more_than_having_none(errors_alone, lie):
     rng = np.random.default_rng(3)
 
-    def lie(step, total):
+    def hear(step, total):
         noise = rng.normal(size=len(total)) * (np.arange(len(total)) > 0)
-        return total + noise * 10.0 ** rng.integers(0, 5)
+        if lie == "wild":
+            return total + noise * 10.0 ** rng.integers(0, 5)
+        # J stays true, and the signals stay within their usual range.
+        noise[:37] = 0
+        return total * (1 + 2 * noise * (lie == "credible" or step > 150))
 
-    alone = tracked(TRUTH[:, :1])
-    misled = tracked(TRUTH, hear=lie)
-    ours, theirs = (error(column(t, "expected")[:, :1], TRUTH[:, :1]) for t in (misled, alone))
-    assert ours < 1.1 * theirs
+    errors = np.abs(column(tracked(TRUTH, hear=hear), "expected") - TRUTH)[100:].mean(axis=0)
+    assert (errors < 1.1 * errors_alone).all(), errors / errors_alone
 
 
 def test_in_a_crowd_a_curious_peer_explains_under_a_tenth_of_the_rest():
