@@ -183,6 +183,8 @@ class Pace:
         elif survivors.step > step and (has_readings or survivors.step <= present + 1):
             if passed(max(self._spread_at, survivors.reached_at(step + 1)) + patience):
                 return survivors.step
-        elif step <= self.peers_reached and passed(self._arrived_at + 3 * patience):
-            return self.peers_reached
+        elif step <= self.peers_reached:
+            # After a restart, its own readings may be on their way from a broker's queue.
+            if passed(max(self._arrived_at, self._joined_at) + 3 * patience):
+                return self.peers_reached
         return -math.inf

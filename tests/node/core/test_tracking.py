@@ -99,6 +99,24 @@ def test_the_others_go_on_without_a_dead_gateway_or_the_coordinator(start):
     assert error([readings(fleet, "a", 0)["filled"]], [0], gap) < 0.6 * error(alone, [0], gap)
 
 
+def test_a_gateway_that_returns_waits_for_its_own_backlog(start):
+    fleet, shares = start("ab", interval=2), {"a": range(4), "b": range(4, 6)}
+    for node, share in shares.items():
+        post(fleet, node, TRUTH, range(10), share)
+    fleet.wait(10)
+    fleet.nodes["b"].kill()
+    post(fleet, "a", TRUTH, range(10, 20), shares["a"])
+    fleet.wait(10)
+    fleet.start("b")
+    fleet.wait(3)
+    post(fleet, "a", TRUTH, range(20, 22), shares["a"])
+    fleet.wait(6)
+    post(fleet, "b", TRUTH, range(10, 22), shares["b"])
+    fleet.wait(6)
+    assert len(readings(fleet, "b", 4)["value"]) == 22
+    assert not fleet.nodes["b"].view.alerts()
+
+
 def test_the_wall_clock_makes_a_dead_fleet_overdue_and_a_wrong_clock_harms_nobody(start):
     fleet = start("a", interval=2)
     origin = np.ceil(fleet.clock.now / 5) * 5
