@@ -4,7 +4,7 @@ import numpy as np
 
 from colme.estimate.algebra import dot
 from colme.estimate.tracking.history import FILLED
-from colme.estimate.tracking.leads import EXPECTED, between
+from colme.estimate.tracking.leads import EXPECTED, FORECAST, between
 from colme.estimate.tracking.own import NEVER
 from colme.estimate.tracking.rows import Rows, Rules
 from colme.estimate.tracking.state import TINY
@@ -43,6 +43,12 @@ def close_gaps(
     then, now = (dot(between(np.maximum(lead, 1)), variances) for lead in (gap - back, gap))
     gain = memory[:, : len(back)] * then / now * (back < gap)
     _move(rows, rules, which, step - back, gain * surprise[which, None])
+
+
+def lasting(rows: Rows, distances: Ints) -> Floats:
+    """Shape (series, distances): how much of what is known of a step says of a later one."""
+    memory = _variances(rows, np.arange(len(rows.now)), FORECAST)[1]
+    return memory[:, np.clip(distances, 1, len(_DISTANCES)) - 1]
 
 
 def fill_in(rows: Rows, rules: Rules, step: int, last: int, which: Ints, values: Floats) -> None:

@@ -256,6 +256,12 @@ class Tracker:
         own, leads = self.rows.own, self.rows.leads
         blend = leads.blend(np.zeros(len(own.origin), bool))[:, :, FORECAST]
         base = own.scale.bend(own.origin[:, VALUE])
+        # What peers have said since a series last read counts too, and fades as a reading would.
+        last = self.step or 0
+        shown = self.rows.history.guesses[:, last % self.rules.history].astype(np.float64)
+        expected, low, high, forecast = np.nan_to_num(own.scale.bend(shown[:, :4])).T
+        in_gap = (own.origin[:, STEP] < last) & (self.rows.guided == last)
+        kept = hindsight.lasting(self.rows, steps - last) * in_gap[:, None]
         result = np.empty((len(base[rows]), len(steps), 3))
         for place, step in enumerate(steps.tolist()):
             lead = step - own.origin[:, STEP]
@@ -263,6 +269,8 @@ class Tracker:
             shares = between(lead)
             middle = base + dot((shares[:, None] @ blend)[:, 0], x[:, 0])
             width = leads.half_widths(lead, shares)[:, FORECAST]
+            middle += (keep := kept[:, place]) * (expected - forecast)
+            width = np.hypot(keep * (high - low) / 2, np.sqrt(1 - keep**2) * width)
             result[:, place] = self._readable(_band(middle, width))[rows]
         return result
 

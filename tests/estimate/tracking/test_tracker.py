@@ -29,6 +29,15 @@ def test_peers_fill_a_gap_nearly_to_the_noise(with_gap):
     assert 0.92 < inside[100:].mean() < 0.98
 
 
+def test_a_forecast_in_a_gap_starts_from_what_peers_have_said():
+    table = TRUTH[:150].copy()
+    table[120:, :4] = np.nan
+    table[140:] += 6
+    forecast = tracked(table).forecast(np.array([150]))[:, 0, 0]
+    missed = np.abs(forecast - TRUTH[150] - 6)
+    assert missed[:4].mean() < missed[4:].mean() + 1.5
+
+
 def test_hindsight_helps_in_an_outage_of_the_whole_fleet(with_gap):
     filled, expected = (column(with_gap[1], name) for name in ("filled", "expected"))
     assert error(filled, where=np.s_[150:154]) < 0.8 * error(expected, where=np.s_[150:154])
