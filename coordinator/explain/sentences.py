@@ -94,7 +94,7 @@ def summarize(explanation: Explanation, circumstances: Circumstances) -> list[st
     if figures := [
         f"{name} {show(cell, [digits_for(*cell)] * len(cell)) if isinstance(cell, list) else cell}"
         for name, cell in explanation.columns.items()
-        if name not in ("own_share", "privacy", "blurred", *LEVELS)
+        if name not in ("own_share", "privacy", "blurred", "last_time", *LEVELS)
         and (_known(explanation, name) if isinstance(cell, list) else cell)
     ]:
         lines.append(f"The algorithm also gives {', '.join(figures)}.")

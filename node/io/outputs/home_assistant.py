@@ -44,7 +44,8 @@ class Discovery:
 
     def announcement(self, estimate: Estimate, state_topic: str) -> Iterator[tuple[str, str]]:
         series, unit = series_of(estimate), f" {estimate.unit or ''}".partition(" (")[0].strip()
-        if self._units.get(series, ...) == unit:
+        # A series has no unit just after a reset, and Home Assistant minds a change.
+        if series in self._units and unit in ("", self._units[series]):
             return
         self._units[series] = unit
         device = f"colme_{short_hash(self._pattern, series.agent)}"
