@@ -174,6 +174,8 @@ class Pace:
         is_long_past = step < present - 2 - PAUSE_SECONDS / follower.grid.step
         if self.keeps_up and not (is_long_past and not passed(most.moved_at + PAUSE_SECONDS)):
             return max(step, present - 2) if passed(self.overdue_at(step)) else -math.inf
+        # After a restart, its own readings may be on their way from a broker's queue.
+        idle_since = max(self._arrived_at, self._joined_at)
         if most.step >= step:
             # Where readings trickle in, the second half gets longer than the first took.
             since = most.reached_at(step)
@@ -183,8 +185,6 @@ class Pace:
         elif survivors.step > step and (has_readings or survivors.step <= present + 1):
             if passed(max(self._spread_at, survivors.reached_at(step + 1)) + patience):
                 return survivors.step
-        elif step <= self.peers_reached:
-            # After a restart, its own readings may be on their way from a broker's queue.
-            if passed(max(self._arrived_at, self._joined_at) + 3 * patience):
-                return self.peers_reached
+        elif step <= self.peers_reached and passed(idle_since + 3 * patience):
+            return self.peers_reached
         return -math.inf
