@@ -4,12 +4,15 @@
 #   docker compose up
 #   COLME_AGENTS=32 COLME_ALGORITHM=c-colme docker compose up
 #
-# For an experiment file or your own data, use `colme deploy compose`. See docs/containers.md.
+# Or a live fleet: a broker, three gateways, Prometheus, and a feeder with a fault in its data.
+#
+#   docker compose --profile fleet up
+#
+# For your own experiment or fleet, use `colme deploy compose`. See docs/deploying.md.
 
 x-common: &common
   image: ${COLME_IMAGE:-colme:local}
   pull_policy: never
-  entrypoint: [python, -m, colme.deploy.container_entry]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   stop_grace_period: 30s
@@ -22,10 +25,47 @@ x-secrets: &secrets
   COLME_TLS_KEY: /run/colme/key.pem
   COLME_TLS_NAME: colme
 
+x-healthcheck: &healthcheck
+  test: [CMD, python, -m, colme.deploy.container_health]
+  interval: 5s
+  timeout: 10s
+  start_period: 10m
+
+# The service setup puts these files in each member's own volume.
+x-kit: &kit
+  COLME_TOKEN_FILE: /var/lib/colme/kit/token
+  COLME_TLS_CA: /var/lib/colme/kit/ca.pem
+  COLME_TLS_CERT: /var/lib/colme/kit/cert.pem
+  COLME_TLS_KEY: /var/lib/colme/kit/key.pem
+  COLME_TLS_NAME: colme
+  COLME_LISTEN: 0.0.0.0:7400
+  COLME_COORDINATOR: https://hub:7400
+
+x-gateway: &gateway
+  <<: *common
+  profiles: [fleet]
+  command: [node, /var/lib/colme/kit/node.toml]
+  init: true
+  restart: unless-stopped
+  environment: *kit
+  healthcheck: {<<: *healthcheck, interval: 30s}
+  depends_on:
+    setup: {condition: service_completed_successfully}
+
+x-tool: &tool
+  <<: *common
+  profiles: [fleet]
+  image: ${COLME_TOOLS_IMAGE:-colme-tools:local}
+  user: "10001:10001"
+  restart: unless-stopped
+
 services:
+  # The file .env chooses this profile, unless you name another.
   coordinator:
     <<: *common
-    build:
+    profiles: [experiment]
+    entrypoint: [python, -m, colme.deploy.container_entry]
+    build: &build
       context: .
       args:
         BASE_IMAGE: ${COLME_BASE_IMAGE:-python:3.11-slim}
@@ -61,14 +101,12 @@ services:
       - ./results:/results:z
       # The results will belong to whoever owns this file.
       - ./docker-compose.yml:/project:ro,z
-    healthcheck:
-      test: [CMD, python, -m, colme.deploy.container_health]
-      interval: 5s
-      timeout: 10s
-      start_period: 10m
+    healthcheck: *healthcheck
 
   agent:
     <<: *common
+    profiles: [experiment]
+    entrypoint: [python, -m, colme.deploy.container_entry]
     command: [node]
     init: true
     environment:
@@ -81,6 +119,97 @@ services:
     deploy:
       replicas: ${COLME_AGENTS:-16}
 
+  setup:
+    <<: *common
+    profiles: [fleet]
+    build: *build
+    entrypoint: [python, -m, colme.deploy.container_setup]
+    user: "0"
+    cap_add: [CHOWN, DAC_OVERRIDE]
+    network_mode: none
+    volumes:
+      - ./examples/fleet:/fleet:ro,z
+      - hub:/volumes/coordinator
+      - north:/volumes/north
+      - loop:/volumes/loop
+      - west:/volumes/west
+
+  # The fleet's coordinator.
+  hub:
+    <<: *gateway
+    command: [coordinator, /var/lib/colme/kit/fleet.toml, --out=/var/lib/colme/results]
+    ports: ["127.0.0.1:${COLME_PORT:-7400}:7400"]
+    volumes: ["hub:/var/lib/colme"]
+    healthcheck: *healthcheck
+
+  north: {<<: *gateway, volumes: ["north:/var/lib/colme"]}
+  loop: {<<: *gateway, volumes: ["loop:/var/lib/colme"]}
+  west: {<<: *gateway, volumes: ["west:/var/lib/colme"]}
+
+  broker:
+    <<: *tool
+    build:
+      context: examples/fleet
+      args:
+        BASE_IMAGE: ${COLME_BASE_IMAGE:-python:3.11-slim}
+    command: [mosquitto, -c, /fleet/mosquitto.conf]
+    volumes: ["broker:/data", "./examples/fleet:/fleet:ro,z"]
+    healthcheck:
+      test: [CMD, mosquitto_pub, -t, health, -n]
+      interval: 5s
+
+  feeder:
+    <<: *common
+    profiles: [fleet]
+    entrypoint: [python, /examples/fleet/feeder.py, broker]
+    init: true
+    restart: on-failure
+    volumes: ["./examples:/examples:ro,z"]
+    healthcheck: {disable: true}
+    depends_on:
+      broker: {condition: service_healthy}
+      hub: {condition: service_healthy}
+
+  # Prometheus gets a secret that only reads, since the token could also stop the run.
+  invite:
+    <<: *gateway
+    restart: on-failure
+    entrypoint:
+      - sh
+      - -ec
+      - umask 077; colme invite prometheus --read-only > token; cp /hub/kit/ca.pem .
+    command: []
+    environment:
+      COLME_COORDINATOR: https://hub:7400
+      COLME_TOKEN_FILE: /hub/kit/token
+      COLME_TLS_CA: /hub/kit/ca.pem
+      COLME_TLS_NAME: colme
+    volumes: ["hub:/hub:ro", "prometheus:/var/lib/colme"]
+    healthcheck: {disable: true}
+    depends_on:
+      hub: {condition: service_healthy}
+
+  prometheus:
+    <<: *tool
+    command: [prometheus, --config.file=/fleet/prometheus.yml, --storage.tsdb.path=/data/tsdb]
+    ports: ["127.0.0.1:${COLME_PROMETHEUS_PORT:-9090}:9090"]
+    volumes:
+      - prometheus:/data
+      - ./examples/fleet:/fleet:ro,z
+      - ./deploy/prometheus:/rules:ro,z
+    healthcheck:
+      test: [CMD, curl, --fail, --silent, "http://127.0.0.1:9090/-/ready"]
+      interval: 5s
+    depends_on:
+      broker: {condition: service_started}  # Which builds the image.
+      invite: {condition: service_completed_successfully}
+
 volumes:
   shared: {}
   state: {}
+  hub: {}
+  north: {}
+  loop: {}
+  west: {}
+  broker: {}
+  prometheus: {}

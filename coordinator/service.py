@@ -100,6 +100,10 @@ class Coordinator:
         self.run.pause(monotonic())
         self._hurry()
 
+    def fail(self, reason: str) -> None:
+        self.run.fail(reason, monotonic())
+        self._hurry()
+
     def _hurry(self) -> None:
         self._changed.set()
         self._stir()

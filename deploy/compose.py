@@ -1,23 +1,29 @@
-"""A self-contained Compose project for an experiment: its settings, inputs and image."""
+"""A self-contained Compose project for an experiment or a fleet: its settings, inputs and image."""
 
 import hashlib
+import json
 import re
 import shutil
 import stat
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 import yaml
 from pydantic import AfterValidator, Field
 
 from colme.deploy import container_entry as entry
+from colme.deploy import container_setup as setup
 from colme.deploy.credentials import CLUSTER_NAME, FILE_NAMES, Credentials
 from colme.deploy.image import DEFAULT_BASE_IMAGE, write_build_context
+from colme.deploy.kits import FLEET_FILE, NODE_FILE, chosen_in, fleet_files, write_kit
+from colme.deploy.nodes import Described, Description, is_path
 from colme.deploy.prepare import local_node_count, share_out
-from colme.net.address import DEFAULT_PORT
+from colme.net.address import DEFAULT_PORT, Address
 from colme.net.security import Security
 from colme.protocol.errors import InputError
 from colme.protocol.values import Options, Whole
@@ -27,10 +33,18 @@ from colme.settings.groups import family_of
 
 COMPOSE_FILE = "docker-compose.yml"
 EXPERIMENT_FILE = "experiment.toml"
-PARTS = (COMPOSE_FILE, "experiment", "image", "plugins", "own-tls")
+PARTS = (COMPOSE_FILE, "experiment", "fleet", "image", "plugins", "own-tls")
 HEADER = "# Written by `colme deploy compose`. Start it with `docker compose up`.\n"
 # With z, the engine labels a folder so that SELinux lets containers use it.
 NODE_VOLUMES = (f"state:{entry.STATES}", f"./logs:{entry.LOGS}:z")
+
+HEALTH_CHECK = {
+    "test": ["CMD", "python", "-m", "colme.deploy.container_health"],
+    "interval": "5s",
+    "timeout": "10s",
+    "start_period": "10m",
+}
+DOCKER_HOST = "host.docker.internal"
 
 Service = dict[str, Any]
 
@@ -75,20 +89,116 @@ def write_project(
     """`placement` has each container's number of agents. Results in `folder` are kept."""
     _check(folder, experiment, options)
     own = Credentials.for_run(given, tls=not options.no_tls) if given and given.uses_tls else None
+    write = partial(
+        _write_parts, experiment=experiment, placement=placement, options=options, own=own
+    )
+    _replace_parts(folder, write, results=True)
+
+
+def write_fleet(folder: Path, fleet: Described, options: ComposeOptions, given: Security) -> None:
+    """Each member has a volume of its own, with its secrets and its state."""
+    _check(folder, fleet.experiment, options)
+    if options.no_tls or given.uses_tls:
+        raise InputError("a fleet under Compose makes its own certificates; drop the TLS flags")
+    for node in fleet.nodes:
+        _check_node(node)
+
+    def write(draft: Path) -> None:
+        inside = [
+            node.model_copy(update={"input": f"/input/{Path(node.input or '').name}"})
+            if is_path(node.input)
+            else node
+            for node in fleet.nodes
+        ]
+        files = fleet_files(fleet._replace(nodes=inside), whole=True)
+        write_kit(draft / "fleet", files)
+        private = fleet.experiment.privacy or any(node.privacy for node in fleet.nodes)
+        image, build = _image(draft, options, private=bool(private))
+        # Compose replaces a container only if its service has changed.
+        digest = hashlib.sha256(files[FLEET_FILE]).hexdigest()[:12]
+        common = _common(image, built=bool(build)) | {"labels": {"colme.fleet": digest}}
+        services = _fleet_services(fleet.nodes, common, build, options.port)
+        _write_services(draft, services, [name for name in services if name != "setup"])
+
+    _replace_parts(folder, write, results=False)
+
+
+def _check_node(node: Description) -> None:
+    node.check(here=False)
+    if node.output_files:
+        raise InputError(
+            f"node {node.name}: a container writes only its state; send its output to MQTT, to "
+            "InfluxDB, or with - to its log"
+        )
+    for url in (node.input or "", *node.outputs):
+        if "://" in url and Address(host := urlsplit(url).hostname or "").is_loopback:
+            raise InputError(
+                f"node {node.name}: in a container, {host} is the container itself; write "
+                f"{DOCKER_HOST} for the machine that runs it"
+            )
+
+
+def _fleet_services(
+    nodes: Sequence[Description], common: Service, build: Service, port: int
+) -> dict[str, Service]:
+    kit = setup.HOME / setup.KIT
+    secrets = {f"COLME_{option.upper()}": str(kit / name) for option, name in FILE_NAMES.items()}
+
+    def member(volume: str, coordinator_host: str, *command: str) -> Service:
+        return common | {
+            "command": list(command),
+            "init": True,
+            "restart": "unless-stopped",
+            "environment": _environment(
+                coordinator_host, secrets | {"COLME_TLS_NAME": CLUSTER_NAME}
+            ),
+            "volumes": [f"{volume}:{setup.HOME}"],
+            "healthcheck": HEALTH_CHECK | {"interval": "30s"},  # Nothing waits for it.
+            "depends_on": {"setup": {"condition": "service_completed_successfully"}},
+        }
+
+    results = f"--out={setup.HOME / 'results'}"
+    coordinator = member("coordinator", "127.0.0.1", "coordinator", str(kit / FLEET_FILE), results)
+    services = {"coordinator": coordinator | {"ports": [_published(port)]}}
+    mounts = [f"./fleet:{setup.FLEET}:ro,z", f"coordinator:{setup.VOLUMES / 'coordinator'}"]
+    for node in nodes:
+        name = f"node-{node.name}"
+        service = services[name] = member(name, "coordinator", "node", str(kit / NODE_FILE))
+        service["ports"] = [f"127.0.0.1:{node.port or ''}:{DEFAULT_PORT}"]
+        if any(DOCKER_HOST in url for url in (node.input or "", *node.outputs)):
+            service["extra_hosts"] = [f"{DOCKER_HOST}:host-gateway"]
+        if node.input and is_path(node.input):
+            # The whole folder, since a file that is rotated is another file.
+            source = str(Path(node.input).expanduser().parent).replace("$", "$$")
+            service["volumes"].append(
+                {"type": "bind", "source": source, "target": "/input", "read_only": True}
+            )
+        mounts.append(f"{name}:{setup.VOLUMES / node.name}")
+    first = {
+        "entrypoint": ["python", "-m", "colme.deploy.container_setup"],
+        "user": "0",
+        "cap_add": ["CHOWN", "DAC_OVERRIDE"],
+        "network_mode": "none",
+        "volumes": mounts,
+    }
+    return {"setup": common | build | first} | services
+
+
+def _replace_parts(folder: Path, write: Callable[[Path], None], *, results: bool) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         # Drafted aside: a failure leaves the old project, and the inputs may come from it.
         with tempfile.TemporaryDirectory(dir=folder, prefix=".draft-") as scratch:
             draft = Path(scratch)
-            _write_parts(draft, experiment, placement, options, own)
+            write(draft)
             for part in PARTS:
                 if (folder / part).exists():
                     (folder / part).rename(draft / f"old-{part}")
                 if (draft / part).exists():
                     (draft / part).rename(folder / part)
-        if not (results := folder / "results").exists():
-            results.mkdir()
-            results.chmod(results.stat().st_mode | stat.S_IRGRP | stat.S_IXGRP)
+        if results and not (out := folder / "results").exists():
+            out.mkdir()
+            out.chmod(out.stat().st_mode | stat.S_IRGRP | stat.S_IXGRP)
     except OSError as error:
         reason = error.strerror or error
         raise InputError(f"cannot write the project in {folder}: {reason}; check --out") from None
@@ -136,20 +246,12 @@ def _write_parts(
     for path in (inputs, *inputs.rglob("*")):
         path.chmod(0o750 if path.is_dir() else 0o640)
 
-    if options.image:
-        image, build = options.image, {}
-    else:
-        extras = "privacy" if experiment.live and experiment.privacy else ""
-        arguments = {"BASE_IMAGE": options.base_image, "EXTRAS": extras}
-        content = write_build_context(folder / "image", options.wheels)
-        # Named after its content, so that Compose never takes an older build for it.
-        image = f"colme:{hashlib.sha256(f'{content}{arguments}'.encode()).hexdigest()[:12]}"
-        build = {"build": {"context": "image", "args": arguments}}
-
+    image, build = _image(folder, options, private=bool(experiment.live and experiment.privacy))
     tls = {} if options.no_tls else _tls_variables(own)
 
     def service(specific: Service, coordinator_host: str) -> Service:
         whole = _common(image, built=bool(build)) | specific
+        whole["entrypoint"] = ["python", "-m", "colme.deploy.container_entry"]
         whole["environment"] = _environment(coordinator_host, tls)
         if (folder / "plugins").exists():
             whole["volumes"].append("./plugins:/plugins:ro,z")
@@ -163,20 +265,29 @@ def _write_parts(
     for name, (agents, replicas) in zip(("agent", "agent-larger"), groups, strict=False):
         specific = _agents(agents, replicas, plugins, live=experiment.live)
         services[name] = service(specific, "coordinator")
-    document = {"services": services, "volumes": {"shared": {}, "state": {}}}
-    (folder / COMPOSE_FILE).write_text(HEADER + yaml.safe_dump(document, sort_keys=False))
+    _write_services(folder, services, ["shared", "state"])
+
+
+def _image(folder: Path, options: ComposeOptions, *, private: bool) -> tuple[str, Service]:
+    """Its name, and how one service builds it."""
+    if options.image:
+        return options.image, {}
+    arguments = {"BASE_IMAGE": options.base_image, "EXTRAS": "privacy" if private else ""}
+    content = write_build_context(folder / "image", options.wheels)
+    # Named after its content, so that Compose never takes an older build for it.
+    image = f"colme:{hashlib.sha256(f'{content}{arguments}'.encode()).hexdigest()[:12]}"
+    return image, {"build": {"context": "image", "args": arguments}}
+
+
+def _write_services(folder: Path, services: dict[str, Service], volumes: Sequence[str]) -> None:
+    document = {"services": services, "volumes": {name: {} for name in volumes}}
+    # By way of JSON, or YAML would write what services share as numbered aliases.
+    text = yaml.safe_dump(json.loads(json.dumps(document)), sort_keys=False)
+    (folder / COMPOSE_FILE).write_text(HEADER + text)
 
 
 def write_experiment(path: Path, experiment: Experiment) -> None:
-    """What the user set, as a file for a coordinator whose launcher places nodes and results."""
-    settings = experiment.model_dump(
-        mode="json",
-        by_alias=True,
-        exclude_unset=True,
-        exclude_none=True,
-        exclude={"nodes", "out", "overwrite"},
-    )
-    path.write_text(experiment_text(settings), encoding="utf-8")
+    path.write_text(experiment_text(chosen_in(experiment)), encoding="utf-8")
 
 
 def _copy(source: Path, parent: Path) -> Path:
@@ -206,7 +317,6 @@ def _common(image: str, *, built: bool) -> Service:
     return {
         "image": image,
         **({"pull_policy": "never"} if built else {}),
-        "entrypoint": ["python", "-m", "colme.deploy.container_entry"],
         "cap_drop": ["ALL"],
         "security_opt": ["no-new-privileges:true"],
         "stop_grace_period": "30s",
@@ -228,12 +338,16 @@ def _environment(coordinator_host: str, tls: dict[str, str]) -> dict[str, str]:
     }
 
 
+def _published(port: int) -> str:
+    return f"127.0.0.1:${{COLME_PORT:-{port}}}:{DEFAULT_PORT}"
+
+
 def _coordinator(port: int) -> Service:
     return {
         "command": ["coordinator", f"/experiment/{EXPERIMENT_FILE}"],
         "user": "0",
         "cap_add": ["CHOWN", "DAC_OVERRIDE", "SETGID", "SETUID"],
-        "ports": [f"127.0.0.1:${{COLME_PORT:-{port}}}:{DEFAULT_PORT}"],
+        "ports": [_published(port)],
         "volumes": [
             f"shared:{entry.SHARED}",
             *NODE_VOLUMES,
@@ -241,12 +355,7 @@ def _coordinator(port: int) -> Service:
             f"./{COMPOSE_FILE}:{entry.PROJECT}:ro,z",
             f"./experiment:{entry.EXPERIMENT}:ro,z",
         ],
-        "healthcheck": {
-            "test": ["CMD", "python", "-m", "colme.deploy.container_health"],
-            "interval": "5s",
-            "timeout": "10s",
-            "start_period": "10m",
-        },
+        "healthcheck": HEALTH_CHECK,
     }
 
 

@@ -5,7 +5,7 @@ import ipaddress
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from colme.net.invitation import fleet_invitation
 from colme.net.security import Security, new_token
 from colme.protocol.errors import InputError
 from colme.protocol.values import flag_for
@@ -21,6 +22,7 @@ from colme.protocol.values import flag_for
 # Every member of a cluster presents this name, so none needs a name or address known in advance.
 CLUSTER_NAME = "colme"
 MEMBER_NAME = "colme-member"
+MEMBERS_PREFIX = "member-"
 DEFAULT_DAYS = 825  # The longest that Apple's systems accept.
 MAX_DAYS = 36_500
 CLOCK_SLACK = timedelta(days=1)
@@ -139,6 +141,32 @@ class Credentials:
     pems: Mapping[str, bytes] = field(repr=False)
     """By the option that names the file; empty for plain text."""
     tls_name: str | None
+    members: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    """What invited nodes get in place of `pems`."""
+
+    @classmethod
+    def new(cls, token: str | None = None, hosts: Iterable[str] = ()) -> "Credentials":
+        ours, theirs = issue_with_members(hosts, DEFAULT_DAYS)
+        return replace(
+            cls.of(ours, token), members=cls.of(replace(theirs, authority=ours.authority)).pems
+        )
+
+    @classmethod
+    def kept_in(cls, folder: Path, hosts: Iterable[str] = ()) -> "Credentials":
+        """Those of a coordinator's kit. The token is new if it is missing, and so are the rest."""
+        token = folder / FILE_NAMES["token_file"]
+        new = cls.new(token.read_text().strip() if token.exists() else None, hosts)
+        try:
+            pems, members = (
+                {
+                    option: (folder / f"{start}{FILE_NAMES[option]}").read_bytes()
+                    for option in new.pems
+                }
+                for start in ("", MEMBERS_PREFIX)
+            )
+        except FileNotFoundError:
+            return new
+        return replace(new, pems=pems, members=members)
 
     @classmethod
     def of(cls, certificates: Certificates, token: str | None = None) -> "Credentials":
@@ -154,7 +182,7 @@ class Credentials:
         """What the user gave, and new ones for the rest."""
         if not given.uses_tls:
             token = given.token or new_token()
-            return cls.of(issue(), token) if tls else cls(token, {}, None)
+            return cls.new(token) if tls else cls(token, {}, None)
         if not tls:
             raise InputError("--no-tls contradicts the --tls flags or variables; drop either")
         _ = given.server_context, given.client_context  # These refuse files that cannot be used.
@@ -171,6 +199,19 @@ class Credentials:
     def files(self) -> dict[str, bytes]:
         contents = {"token_file": f"{self.token}\n".encode(), **self.pems}
         return {FILE_NAMES[option]: content for option, content in contents.items()}
+
+    @property
+    def members_files(self) -> dict[str, bytes]:
+        return {MEMBERS_PREFIX + FILE_NAMES[option]: pem for option, pem in self.members.items()}
+
+    def invitation_for(self, name: str) -> "Credentials":
+        """Neither the token nor the coordinator's key."""
+        if self.pems and not self.members:
+            raise InputError(
+                f"node {name} is invited, so it must not have your --tls-key; drop the --tls "
+                "flags, and the run makes its own"
+            )
+        return Credentials(fleet_invitation(self.token, name), self.members, self.tls_name)
 
     def options(self, folder: Path) -> dict[str, str | bool]:
         """The settings of a process that finds `files` in `folder`."""
@@ -209,4 +250,9 @@ class Credentials:
 
 
 def as_flags(options: Mapping[str, object]) -> list[str]:
-    return [flag_for(name) + f"={value}" * (value is not True) for name, value in options.items()]
+    return [
+        flag_for(name) + f"={each}" * (each is not True)
+        for name, value in options.items()
+        for each in (value if isinstance(value, list) else [value])
+        if each is not False
+    ]

@@ -19,7 +19,7 @@ Table = Mapping[str, Mapping[str, tuple[str, str]]]
 
 COMMANDS: Table = {
     "Run an experiment": {
-        "run": ("run:command", "Run it on node processes of this machine."),
+        "run": ("run:command", "Run it, or a live fleet, on node processes of this machine."),
         "simulate": ("run:simulate", "Run it in one process, with the same results."),
         "sweep": ("sweep:command", "Run it over a grid of settings and seeds."),
         "plan": ("plan:command", "Recommend settings, and predict what it will cost."),
@@ -49,10 +49,10 @@ COMMANDS: Table = {
     },
 }
 DEPLOY_COMMANDS: Table = {
-    "Run an experiment": {
+    "Run an experiment or a fleet": {
         "compose": ("deploy.compose:command", "Write a Docker Compose project that runs it."),
         "ssh": ("deploy.ssh:command", "Run it on machines that you reach by SSH."),
-        "slurm": ("deploy.slurm:command", "Run it as a Slurm job."),
+        "slurm": ("deploy.slurm:command", "Run an experiment as a Slurm job."),
     },
     "Run as a service": {
         "systemd": ("deploy.systemd:command", "Write systemd units for a coordinator and nodes."),

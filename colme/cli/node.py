@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 import threading
+from pathlib import Path
 from typing import Any
 
 import click
@@ -12,12 +13,18 @@ import uvloop
 from colme.cli.options import flags_of, load, start_logging, subcommand
 from colme.node.runtime import Node
 from colme.protocol.errors import InputError
+from colme.settings.loading import load_options
 from colme.settings.process import LogOptions, NodeOptions, SecurityOptions, StreamOptions
 from colme.system.resources import die_with_parent, prepare_process
 from colme.system.running import on_signals
 
 
+class NodeFile(NodeOptions, StreamOptions, SecurityOptions):
+    """What a launcher writes for a node."""
+
+
 @subcommand("node", common="--coordinator --name --input --gateway --listen --state --token-file")
+@click.argument("file", required=False, metavar="[NODE.toml]", type=click.Path(path_type=Path))
 @flags_of(NodeOptions, StreamOptions, SecurityOptions, LogOptions, variables=True)
 @click.option(
     "--stop-with-stdin",
@@ -31,7 +38,7 @@ from colme.system.running import on_signals
     envvar="COLME_NO_STATE",
     help="Keep nothing. Otherwise a node with no --state keeps live samples under colme-state/.",
 )
-def command(stop_with_stdin: bool, no_state: bool, **flags: Any) -> None:
+def command(file: Path | None, stop_with_stdin: bool, no_state: bool, **flags: Any) -> None:
     """Host agents, and exchange messages with their neighbours.
 
     \b
@@ -41,13 +48,14 @@ def command(stop_with_stdin: bool, no_state: bool, **flags: Any) -> None:
       colme node --gateway --name hall --input 'mqtt://HOST/plant/{agent}/{metric}'
 
     It waits for the coordinator, so the two start in any order. Each flag is also a variable, such
-    as COLME_COORDINATOR.
+    as COLME_COORDINATOR, and a key of NODE.toml.
     """
     start_logging(flags)
+    if file:
+        written = load_options(NodeFile, file, {}).model_dump(exclude_unset=True)
+        flags |= {name: value for name, value in written.items() if flags[name] in (None, ())}
     options, security = load(NodeOptions, flags), load(SecurityOptions, flags).security()
     streams = load(StreamOptions, flags)
-    if stop_with_stdin and streams.input == "-":
-        raise InputError("--stop-with-stdin and --input - both need standard input; drop one")
     if no_state and options.state:
         raise InputError("--state names a folder, and --no-state keeps nothing; drop one")
     node = Node(options, security)
@@ -57,6 +65,7 @@ def command(stop_with_stdin: bool, no_state: bool, **flags: Any) -> None:
         node.add_default_state()
     if stop_with_stdin:
         die_with_parent()
+    if stop_with_stdin and streams.input != "-":
         threading.Thread(target=_exit_when_stdin_closes, daemon=True).start()
     # One agent's arrays are small, and only a launcher's experiment is in a hurry.
     prepare_process(is_frugal=options.agents == 1 and not (options.gateway or stop_with_stdin))

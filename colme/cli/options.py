@@ -137,13 +137,17 @@ def _metavar(field: FieldInfo) -> str:
     return {int: "N", float: "X", Path: "PATH"}.get(kind, "TEXT")
 
 
-def load(model: type[M], flags: Mapping[str, Any], path: Path | None = None) -> M:
-    """The model's settings from a file and the flags that were given, which win."""
-    given = {
+def given_in(model: type[BaseModel], flags: Mapping[str, Any]) -> dict[str, Any]:
+    return {
         name: value
         for name, value in flags.items()
         if name in model.model_fields and value is not None and value != ()
     }
+
+
+def load(model: type[M], flags: Mapping[str, Any], path: Path | None = None) -> M:
+    """The model's settings from a file and the flags that were given, which win."""
+    given = given_in(model, flags)
     if "algorithm" in model.model_fields:
         # An experiment. Commands that take none are spared the import of its settings.
         from colme.settings.files import load_experiment

@@ -1,6 +1,9 @@
 """Making and reading invitations. Nodes with the shared token never import this."""
 
 import base64
+import functools
+import hashlib
+import hmac
 import secrets
 import zlib
 from datetime import UTC, datetime
@@ -33,10 +36,27 @@ def new_holders_identity(token: str) -> Identity:
     return Identity(_pem(secrets.token_bytes(SEED_BYTES), token), token)
 
 
-def new_invitation(name: str, holders_key: str) -> str:
+def new_invitation(name: str, holders_key: str, seed: bytes | None = None) -> str:
     """A private key, the key of the coordinator that it trusts, and the node's name."""
-    body = secrets.token_bytes(SEED_BYTES) + bytes.fromhex(holders_key) + name.encode()
+    body = (seed or secrets.token_bytes(SEED_BYTES)) + bytes.fromhex(holders_key) + name.encode()
     return INVITATION_PREFIX + base64.urlsafe_b64encode(body + _check(body)).decode().rstrip("=")
+
+
+@functools.cache
+def _root_of(token: str) -> bytes:
+    """Slow, since an invited node could test guesses at the token against its own secret."""
+    return hashlib.scrypt(token.encode(), salt=b"colme fleet", n=2**14, r=8, p=5)
+
+
+@functools.cache
+def fleet_identity(token: str) -> Identity:
+    return Identity(_pem(hmac.digest(_root_of(token), b"holders", "sha256"), token), token)
+
+
+def fleet_invitation(token: str, name: str) -> str:
+    """It follows from the token, so a launcher and a coordinator agree on it without talking."""
+    seed = hmac.digest(_root_of(token), f"node {name}".encode(), "sha256")
+    return new_invitation(name, fleet_identity(token).token_key, seed)
 
 
 def read_invitation(secret: str) -> tuple[str, Identity]:

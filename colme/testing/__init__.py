@@ -1,4 +1,4 @@
-"""Checks for an algorithm, and real clusters. The fixtures are in `plugin`; see docs/testing.md."""
+"""Checks for an algorithm, and real clusters. Fixtures are in `plugin`; see docs/deploying.md."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -72,7 +72,9 @@ def project_leftovers(project: str) -> list[str]:
 
 
 @contextlib.contextmanager
-def temporary_image(context: Path | None = None, base_image: str | None = None) -> Iterator[str]:
+def temporary_image(
+    context: Path | None = None, base_image: str | None = None, extras: str = "privacy"
+) -> Iterator[str]:
     """Build an image, by default of the installed colme, and remove all its stages afterwards."""
     image = f"colme-test:{secrets.token_hex(6)}"
     with contextlib.ExitStack() as cleanup:
@@ -80,6 +82,7 @@ def temporary_image(context: Path | None = None, base_image: str | None = None) 
             context = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
             write_build_context(context)
         options = [f"--build-arg=BASE_IMAGE={base_image}"] if base_image else []
+        options.append(f"--build-arg=EXTRAS={extras}")
         # The first stage gets a name too, or the classic builder would leave it dangling.
         for tag, target in ((f"{image}-build", ["--target=build"]), (image, [])):
             docker("build", "--force-rm", f"--tag={tag}", *target, *options, str(context))

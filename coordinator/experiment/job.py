@@ -76,6 +76,8 @@ class Job:
     """The metrics of a table that are tracked through time."""
     based_on: str | None = None
     """The built-in algorithm that the run's is, or is a subclass of."""
+    invited: Sequence[str] = ()
+    """The nodes to which a fleet file gives invitations."""
 
     @property
     def is_built_in(self) -> bool:

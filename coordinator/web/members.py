@@ -56,7 +56,40 @@ class Members(Doorkeeper):
                 (identity := Identity(self._admissions.holders, token or "")).as_dialer()
                 self._identity = identity
             except ssl.SSLError:
-                log.warning("this run's invitations were made under another token, so none works")
+                if self._admissions.keys.keys() - run.job.invited:
+                    log.warning(
+                        "this run's invitations were made under another token, so none works"
+                    )
+        if run.job.invited:
+            self._expect(run.job.invited)
+
+    def _expect(self, names: Collection[str]) -> None:
+        """Admit a fleet file's invited nodes. What colme invite or revoke did since then stands."""
+        from colme.net import invitation
+
+        if self._token is None:
+            raise InputError(f"node {min(names)} is invited, which needs a token; set COLME_TOKEN")
+        identity, is_new = invitation.fleet_identity(self._token), self._identity is None
+        if self._identity and self._identity.token_key != identity.token_key:
+            raise InputError(
+                "this run's invitations came from colme invite, so a fleet file cannot add any; "
+                "drop invited, or change the token"
+            )
+        for name in names:
+            key = self._admissions.keys.get(name)
+            if key is None or (is_new and key != REVOKED_KEY):
+                self._let_in(invitation.fleet_invitation(self._token, name), identity, None)
+
+    def _let_in(self, secret: str, holders: Identity, most_agents: int | None) -> None:
+        from colme.net.invitation import read_invitation
+
+        name, invited = read_invitation(secret)
+        with self._run.database.transaction():
+            self._admissions.set_holders(holders.pem)
+            self._admissions.set_key(name, key_of(invited.certificate), most_agents)
+            if (member := self._run.members.get(name)) and member.is_invited:
+                self._run.shut_out(member, monotonic())
+        self._identity = holders
 
     def identity(self) -> Identity | None:
         return self._identity
@@ -80,17 +113,11 @@ class Members(Doorkeeper):
             raise InputError("name the node to invite")
         from colme.net import invitation
 
-        run, name = self._run, asked.name
+        name = asked.name
         identity = self._identity or invitation.new_holders_identity(self._token)
         secret = invitation.new_invitation(name, identity.token_key)
-        key = key_of(invitation.read_invitation(secret)[1].certificate)
         replaced = self._admissions.keys.get(name, REVOKED_KEY) != REVOKED_KEY
-        with run.database.transaction():
-            self._admissions.set_holders(identity.pem)
-            self._admissions.set_key(name, key, asked.agents)
-            if (member := run.members.get(name)) and member.is_invited:
-                run.shut_out(member, monotonic())
-        self._identity = identity
+        self._let_in(secret, identity, asked.agents)
         log.info("node %s was invited", name)
         return Invited(name=name, secret=secret, replaced=replaced)
 

@@ -11,7 +11,8 @@ import shlex
 import socket
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,9 @@ from colme.coordinator.experiment.job import Job
 from colme.coordinator.folder import claim_folder
 from colme.coordinator.service import Coordinator
 from colme.deploy.credentials import CLOCK_SLACK, Credentials, as_flags
-from colme.deploy.launch import Exit, fresh_log_folder, keep_running, launch
+from colme.deploy.kits import NODE_FILE, node_kit
+from colme.deploy.launch import Exit, NodeLog, RunOnce, fresh_log_folder, keeping, launch
+from colme.deploy.nodes import Description, numbered
 from colme.deploy.prepare import ONE_PROCESS_EACH_UP_TO, local_node_count, share_out
 from colme.deploy.remote.host import LOST_STATUS, Host, find_addresses, on_each
 from colme.deploy.watching import Watch
@@ -52,19 +55,23 @@ class HostPlan:
     fixed_nodes: int | None = None
     address: str | None = None
     first_port: int | None = None
-    nodes: dict[int, int] = field(default_factory=dict)
-    """How many agents each of its nodes hosts, by the node's number."""
+    states: str = ""
+    """The folder in which its live nodes keep their state."""
+    nodes: dict[int, Description] = field(default_factory=dict)
+    """By their numbers. An experiment's are filled in once the machines' cores are known."""
 
 
-def check_job(job: Job) -> None:
+def check_job(job: Job, *, described: bool = False) -> None:
     """Refuse what can be refused before any machine is asked."""
-    if job.settings.schedule.live:
+    if job.settings.schedule.live and not described:
         raise InputError(
-            "a live run's nodes bring their own samples; use colme coordinator --live, "
-            "or colme deploy systemd"
+            "a live run's nodes bring their own samples; describe them in a fleet file for colme "
+            "deploy ssh or systemd, or use colme coordinator --live"
         )
+    if described and job.settings.launch.overwrite:
+        raise InputError("--overwrite would not clear the nodes' state on the hosts; drop it")
     if job.settings.launch.out and not job.settings.launch.overwrite:
-        with claim_folder(job, resume=False):
+        with claim_folder(job, resume=described):
             pass
 
 
@@ -81,37 +88,12 @@ async def unless_interrupted(preparation: Coroutine[Any, Any, None]) -> None:
         raise ColmeError("stopped before the run began")
 
 
-class RemoteNode:
-    def __init__(self, host: Host, number: int, flags: list[str], logs: Path) -> None:
-        # The number comes first, because faults count nodes in order of name.
-        label = re.sub(r"[^\w.@-]", "-", host.name)[:MAX_LABEL_CHARS]
-        self._name = f"node-{number}@{label}"
-        self._host = host
-        self._number = number
-        self._arguments = ["node", "--stop-with-stdin", f"--name={self._name}", *flags]
-        self._log_path = logs / f"{self._name}.log"
-        self._last_words = ""
-
-    async def keep(self, coordinator: Coordinator) -> None:
-        if coordinator.run.settings.fault_plan.crash(self._number, 1):
-            self._arguments.append(f"--state=state/{self._number}")
-        else:
-            self._arguments.append("--no-state")
-        await keep_running(coordinator, self._number, self._name, self._run_once)
-
-    async def _run_once(self) -> Exit:
-        try:
-            status = await self._host.run(self._name, self._arguments, self._record)
-        except ColmeError as error:
-            return Exit(None, str(error))
-        return Exit(None if status == LOST_STATUS else status, self._last_words)
-
-    def _record(self, line: str) -> None:
-        """Lines are stored as they come, so a machine that is lost leaves its logs."""
-        if line.strip():
-            self._last_words = f"{self._log_path} ends: {line.strip()}"
-        with contextlib.suppress(OSError), self._log_path.open("a", encoding="utf-8") as file:
-            file.write(line)
+async def _run_once(host: Host, name: str, arguments: list[str], record: NodeLog) -> Exit:
+    try:
+        status = await host.run(name, arguments, record)
+    except ColmeError as error:
+        return Exit(None, str(error))
+    return Exit(None if status == LOST_STATUS else status, record.last_words)
 
 
 class Fleet:
@@ -133,18 +115,16 @@ class Fleet:
         return plan
 
     async def check(self, plans: list[HostPlan]) -> None:
-        """Share out the agents, and see that the machines can reach each other."""
-        settings = self._job.settings
-        fixed, cores = [p.fixed_nodes for p in plans], [p.host.facts.cores for p in plans]
-        counts = nodes_per_host(settings, fixed, cores)
-        settings.fault_plan.check_nodes(sum(counts))
-        sizes = enumerate(share_out(settings.method.agents, sum(counts)))
-        for plan, count in zip(plans, counts, strict=True):
-            name, plan.nodes = plan.host.name, dict(itertools.islice(sizes, count))
-            if (plan.first_port or 0) + count - 1 > LAST_PORT:
-                raise InputError(f"{name} would need ports past {LAST_PORT}; lower its peer_port")
-            if not count:
-                log.warning("%s stays idle: there are more hosts than nodes", name)
+        """Share out an experiment's agents, and see that the machines can reach each other."""
+        if not self._job.settings.schedule.live:
+            _share_agents(self._job.settings, plans)
+        for plan in plans:
+            if (plan.first_port or 0) + len(plan.nodes) - 1 > LAST_PORT:
+                raise InputError(
+                    f"{plan.host.name} would need ports past {LAST_PORT}; lower its peer_port"
+                )
+            if not plan.nodes:
+                log.warning("%s stays idle: it has no node", plan.host.name)
         self.plans = [plan for plan in plans if plan.nodes]
         addresses = await find_addresses(
             [plan.host for plan in self.plans],
@@ -153,9 +133,10 @@ class Fleet:
         )
         for plan, address in zip(self.plans, addresses, strict=True):
             plan.address, facts = address, plan.host.facts
-            agents = sum(plan.nodes.values())
             place = f"{plan.host.name} ({address}, {facts.platform})"
-            log.info("%s gets %d agent(s) on %d node(s)", place, agents, len(plan.nodes))
+            agents = sum(node.agents or 0 for node in plan.nodes.values())
+            hosted = "" if self._job.settings.schedule.live else f"{agents} agent(s) on "
+            log.info("%s gets %s%d node(s)", place, hosted, len(plan.nodes))
 
     async def on_each(self, failed: str, step: Callable[[HostPlan], Awaitable[None]]) -> None:
         await on_each(failed, [(plan.host.name, step(plan)) for plan in self.plans])
@@ -168,19 +149,17 @@ class Fleet:
             @contextlib.asynccontextmanager
             async def launcher(coordinator: Coordinator) -> AsyncIterator[None]:
                 nodes = await self._prepare_nodes(coordinator, security)
-                keepers = [asyncio.create_task(node.keep(coordinator)) for node in nodes]
                 self._show_how_to_ask(coordinator, folder)
                 try:
-                    yield
+                    async with keeping(coordinator, nodes):
+                        yield
                 finally:
-                    for keeper in keepers:
-                        keeper.cancel()
                     finished = coordinator.run.state in ("complete", "degraded")
                     await self.leave(PATIENT_SECONDS if finished else HURRIED_SECONDS)
 
-            return await launch(
-                self._job, launcher, listen=listen, security=security, watch=watch, restarts=True
-            )
+            invited = [n.name for plan in self.plans for n in plan.nodes.values() if n.invited]
+            job = replace(self._job, invited=invited)
+            return await launch(job, launcher, listen=listen, security=security, watch=watch)
 
     async def leave(self, seconds: float = HURRIED_SECONDS) -> None:
         hosts, self._hosts = self._hosts, []
@@ -196,37 +175,55 @@ class Fleet:
 
     async def _prepare_nodes(
         self, coordinator: Coordinator, security: Security
-    ) -> list[RemoteNode]:
-        """Hand out the secrets and plugins, and describe the nodes."""
-        logs = fresh_log_folder(coordinator)
-        port = int(coordinator.url.rpartition(":")[2])
-        files, shared = self._credentials.files, as_flags(self._credentials.options(Path()))
-        for number, plugin in enumerate(self._job.settings.launch.plugin):
-            if plugin.endswith(".py"):
-                source, plugin = Path(plugin), f"plugins/{number}/{Path(plugin).name}"
-                files[plugin] = source.read_bytes()
-            shared.append(f"--plugin={plugin}")
-        encoded = {name: base64.b64encode(content).decode() for name, content in files.items()}
-        nodes = []
+    ) -> dict[str, RunOnce]:
+        """Hand each node its kit."""
+        logs, settings = fresh_log_folder(coordinator), self._job.settings
+        port, live = int(coordinator.url.rpartition(":")[2]), settings.schedule.live
+        runs: dict[int, tuple[str, RunOnce]] = {}
 
         async def prepare_host(plan: HostPlan) -> None:
             back = await plan.way_back(port)
             if reason := await plan.host.ask("dial", host=back.host, port=back.port):
                 raise ColmeError(f"it cannot reach the coordinator at {back}: {reason}")
-            await plan.host.ask("write", files=encoded)
-            for place, (number, agents) in enumerate(plan.nodes.items()):
-                own = {"coordinator": security.url(back), "agents": agents}
-                flags = as_flags(own | _addresses(plan, place))
-                nodes.append(RemoteNode(plan.host, number, [*flags, *shared], logs))
+            files: dict[str, str] = {}
+            for rank, (number, node) in enumerate(plan.nodes.items()):
+                own_port = node.port or (plan.first_port + rank if plan.first_port else 0)
+                place: dict[str, Any] = {"coordinator": security.url(back)}
+                place |= _addresses(plan, own_port)
+                if node.dial_only:
+                    place.pop("advertise", None)
+                if live or settings.fault_plan.crash(number, 1):
+                    place["state"] = f"{plan.states}/{node.name}" if live else "state"
+                kit = node_kit(node, self._credentials, settings.launch.plugin, live=live, **place)
+                files |= {f"{number}/{name}": base64.b64encode(kit[name]).decode() for name in kit}
+                words = ["node", f"{number}/{NODE_FILE}", "--stop-with-stdin"]
+                words += [f"--name={node.name}", *["--no-state"] * ("state" not in place)]
+                record = NodeLog(logs, node.name, live=live)
+                runs[number] = node.name, partial(_run_once, plan.host, node.name, words, record)
+            await plan.host.ask("write", files=files)
 
         await self.on_each("cannot start their nodes", prepare_host)
-        return nodes
+        return dict(runs[number] for number in sorted(runs))
 
 
-def _addresses(plan: HostPlan, place: int) -> dict[str, Address]:
+def _share_agents(settings: Settings, plans: list[HostPlan]) -> None:
+    fixed, cores = [p.fixed_nodes for p in plans], [p.host.facts.cores for p in plans]
+    counts = nodes_per_host(settings, fixed, cores)
+    settings.fault_plan.check_nodes(sum(counts))
+    nodes = enumerate(numbered(share_out(settings.method.agents, sum(counts))))
+    for plan, count in zip(plans, counts, strict=True):
+        # The number comes first, because faults count nodes in order of name.
+        label = re.sub(r"[^\w.@-]", "-", plan.host.name)[:MAX_LABEL_CHARS]
+        plan.nodes = {
+            number: node.model_copy(update={"name": f"{node.name}@{label}"})
+            for number, node in itertools.islice(nodes, count)
+        }
+
+
+def _addresses(plan: HostPlan, port: int) -> dict[str, Address]:
     """A node listens on every interface only if it is known by an address that is not its own."""
     assert plan.address is not None
-    advertised = Address(plan.address, plan.first_port + place if plan.first_port else 0)
+    advertised = Address(plan.address, port)
     if advertised.is_loopback or advertised.host in plan.host.facts.addresses:
         return {"listen": advertised}
     wildcard = "::" if ":" in advertised.host else "0.0.0.0"

@@ -34,10 +34,13 @@ class Bundle:
     """Differs whenever the content does."""
 
 
-async def build(platform: Platform, scratch: Path) -> Bundle:
+async def build(
+    platform: Platform, scratch: Path, *, invited: bool = False, private: bool = False
+) -> Bundle:
     """Copy the libraries installed here if they suit `platform`; else have pip fetch others."""
-    wanted = _requirements("colme", platform)
-    wanted = [each for each in wanted if canonicalize_name(each.name) not in LAUNCHER_ONLY]
+    wanted = _requirements("colme", platform, "privacy" if private else "")
+    unwanted = LAUNCHER_ONLY - {"cryptography"} if invited else LAUNCHER_ONLY
+    wanted = [each for each in wanted if canonicalize_name(each.name) not in unwanted]
     installed = _installed(wanted, platform)
     supported = set(_tags(platform))
     if all(library and _can_copy(library, supported) for library in installed.values()):
@@ -49,10 +52,10 @@ async def build(platform: Platform, scratch: Path) -> Bundle:
     return await _pack(files | _own_files(scratch), scratch / "bundle.tar.gz")
 
 
-def _requirements(name: str, platform: Platform) -> list[Requirement]:
+def _requirements(name: str, platform: Platform, extra: str = "") -> list[Requirement]:
     version = "{}.{}".format(*platform.python)
     environment = {
-        "extra": "",
+        "extra": extra,
         "python_version": version,
         "python_full_version": f"{version}.0",
         "platform_machine": platform.machine,

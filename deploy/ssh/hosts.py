@@ -78,6 +78,8 @@ class Common(Options):
     """The Python to use. Default: one on the PATH, of this machine's version if there is one."""
     directory: Text = "~/.cache/colme"
     """The folder on the host to work in."""
+    state_directory: Text = "~/.local/state/colme"
+    """The folder on the host in which each node of a fleet keeps its state, by its name."""
     nodes: Annotated[Whole, Field(ge=1, le=limits.MAX_LOCAL_NODES)] | None = None
     """Node processes on the host. Default: a share of the experiment's, by cores."""
     peer_port: Port | None = None

@@ -1,4 +1,4 @@
-"""An experiment on SSH hosts, with the coordinator on this machine."""
+"""An experiment or a fleet on SSH hosts, with the coordinator on this machine."""
 
 import asyncio
 import contextlib
@@ -6,6 +6,7 @@ import logging
 import shlex
 import sys
 import tempfile
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import asyncssh
 
 from colme.coordinator.experiment.job import Job
 from colme.deploy.credentials import Credentials
+from colme.deploy.nodes import Description
 from colme.deploy.remote import supervisor
 from colme.deploy.remote.fleet import Fleet, HostPlan, check_job, nodes_per_host, unless_interrupted
 from colme.deploy.remote.host import Host, Platform, on_each
@@ -22,8 +24,9 @@ from colme.deploy.ssh.hosts import HostList, Machine
 from colme.deploy.watching import Watch
 from colme.net.address import Address
 from colme.protocol import limits
-from colme.protocol.errors import ColmeError
+from colme.protocol.errors import ColmeError, InputError
 from colme.results.result import Result
+from colme.system.wording import some_of
 
 log = logging.getLogger(__name__)
 
@@ -53,10 +56,21 @@ class SshRun:
         credentials: Credentials,
         listen: Address,
         advertise: Address | None,
+        nodes: Sequence[Description] = (),
     ) -> None:
-        check_job(job)
-        nodes_per_host(job.settings, [host.nodes for host in hosts.hosts], [1] * len(hosts.hosts))
-        self._machines = hosts.hosts
+        self._nodes = _by_host(nodes, hosts.hosts)
+        if not nodes:
+            nodes_per_host(job.settings, [h.nodes for h in hosts.hosts], [1] * len(hosts.hosts))
+        for node in nodes:
+            node.check(here=False)
+            if node.invited:
+                credentials.invitation_for(node.name)
+        check_job(job, described=bool(nodes))
+        self._machines = [each for each in hosts.hosts if not nodes or each.host in self._nodes]
+        self._needs = {
+            "invited": any(node.invited for node in nodes),
+            "private": any(node.privacy or job.settings.estimates.privacy for node in nodes),
+        }
         self._connector = Connector(hosts.ssh_config)
         self._fleet = Fleet(job, credentials)
         self._listen = listen
@@ -97,6 +111,8 @@ class SshRun:
             fixed_nodes=machine.nodes,
             address=machine.address,
             first_port=machine.peer_port,
+            states=machine.state_directory,
+            nodes=self._nodes.get(machine.host, {}),
         )
         return await self._fleet.add(plan)
 
@@ -116,7 +132,7 @@ class SshRun:
                 if platform not in bundles:
                     log.info("packing colme for %s", platform)
                     scratch = scratches.enter_context(tempfile.TemporaryDirectory(prefix="colme-"))
-                    bundles[platform] = await bundle.build(platform, Path(scratch))
+                    bundles[platform] = await bundle.build(platform, Path(scratch), **self._needs)
             packed, size = bundles[platform], bundles[platform].path.stat().st_size
             if await plan.host.ask("reuse", name=packed.name):
                 log.info("%s already has this version", plan.host.name)
@@ -127,6 +143,20 @@ class SshRun:
 
         with contextlib.ExitStack() as scratches:
             await self._fleet.on_each("could not install colme", install)
+
+
+def _by_host(
+    nodes: Sequence[Description], machines: Sequence[Machine]
+) -> dict[str, dict[int, Description]]:
+    """A node's state is on its host, so colme never chooses among several."""
+    names = [machine.host for machine in machines]
+    placed: dict[str, dict[int, Description]] = {}
+    for number, node in enumerate(nodes):
+        host = node.host or (names[0] if len(names) == 1 else "")
+        if host not in names:
+            raise InputError(f"node {node.name}: set its host to one of {some_of(names)}")
+        placed.setdefault(host, {})[number] = node
+    return placed
 
 
 async def _forward(connection: Connection, listen: Address) -> asyncssh.SSHListener:

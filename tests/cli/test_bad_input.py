@@ -43,7 +43,7 @@ def refusal(tmp_path, monkeypatch, capsys):
         ("run --resample", ["--data"]),
         ("run --noise bernoulli --means 0,3", ["--means 0.2,0.6"]),
         ("run --algorithm colme --rewire", ["--rewire"]),
-        ("run --live", ["colme coordinator --live"]),
+        ("run --live --nodes 2", ["fleet file"]),
         ("simulate --agents 2000000 --degree 100", ["limit"]),
         ("coordinator --listen nowhere:99999", ["--listen"]),
         ("coordinator --live --rounds 5", ["--rounds"]),

@@ -26,6 +26,7 @@ def test_the_shipped_and_the_written_services_differ_only_in_their_experiment(tm
     written, shipped = services_in(tmp_path), services_in(ROOT)
     specific = {"image", "build", "command", "deploy", "environment", "volumes"}
 
+    shipped = {name: s for name, s in shipped.items() if s.pop("profiles") == ["experiment"]}
     assert list(written) == list(shipped)
     for name, service in shipped.items():
         assert set(service) == set(written[name])
@@ -94,8 +95,8 @@ def test_every_folder_of_the_host_is_labelled_for_selinux(tmp_path):
     plugin = str(ROOT / "examples/own_algorithm.py")
     write_project(tmp_path, Experiment(plugin=plugin), [1, 2], READY_MADE)
     services = [*services_in(tmp_path).values(), *services_in(ROOT).values()]
-    bound = [v for service in services for v in service["volumes"] if v.startswith(".")]
-    assert len(bound) == 13
+    bound = [v for service in services for v in service.get("volumes", ()) if v.startswith(".")]
+    assert len(bound) == 18
     assert all("z" in volume.split(":")[2].split(",") for volume in bound)
 
 

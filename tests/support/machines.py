@@ -1,6 +1,7 @@
 """Containers that stand for lab machines: Debian with Python, no pip and no internet."""
 
 import contextlib
+import re
 import secrets
 import shutil
 import subprocess
@@ -70,18 +71,34 @@ class Site(contextlib.ExitStack):
         self.prefix = f"colme-lab-{secrets.token_hex(4)}"
 
     def image(self):
+        with self._context(PACKAGES) as (context, base, install):
+            dockerfile = _DOCKERFILE.format(base=base, install=install, user=USER)
+            return self._build(context, dockerfile)
+
+    def image_like(self, dockerfile):
+        """That of a Dockerfile with one line of `apt-get update && apt-get install`."""
+        step = re.search(rf"apt-get update && {_INSTALL} ([\w -]+\w)", dockerfile)
+        with self._context(step[1].split()) as (context, base, install):
+            text = dockerfile.replace(step[0], install).replace(
+                "\nRUN ", "\nCOPY debs /debs\nRUN ", 1
+            )
+            return self._build(context, text, f"--build-arg=BASE_IMAGE={base}")
+
+    @contextlib.contextmanager
+    def _context(self, packages):
         base = images.base_image()
         with tempfile.TemporaryDirectory() as context:
             debs = Path(context, "debs")
             (debs / "partial").mkdir(parents=True)
             if base == images.LOCAL_IMAGE:  # No registry answers, so neither may a mirror.
-                _download_packages(base, debs)
-                install = f"{_INSTALL} /debs/*.deb"
+                _download_packages(base, debs, packages)
+                yield context, base, f"{_INSTALL} /debs/*.deb"
             else:
-                install = f"apt-get update && {_INSTALL} {' '.join(PACKAGES)}"
-            dockerfile = _DOCKERFILE.format(base=base, install=install, user=USER)
-            Path(context, "Dockerfile").write_text(dockerfile)
-            run("docker", "build", "--force-rm", "--tag", self.prefix, context)
+                yield context, base, f"apt-get update && {_INSTALL} {' '.join(packages)}"
+
+    def _build(self, context, dockerfile, *flags):
+        Path(context, "Dockerfile").write_text(dockerfile)
+        run("docker", "build", "--force-rm", "--tag", self.prefix, *flags, context)
         self.callback(run, "docker", "image", "rm", self.prefix)
         return self.prefix
 
@@ -106,7 +123,7 @@ class Site(contextlib.ExitStack):
         return Machine(container)
 
 
-def _download_packages(base, folder):
+def _download_packages(base, folder, packages):
     """Have this machine's apt fetch what `base` lacks."""
     status = folder.with_name("status")
     listing = run("docker", "run", "--rm", "--network=none", base, "cat", "/var/lib/dpkg/status")
@@ -120,5 +137,5 @@ def _download_packages(base, folder):
         "--option=Debug::NoLocking=true",
     ]
     run("apt-get", *options, "update", check=False)
-    run(*_INSTALL.split(), *options, "--download-only", *PACKAGES)
+    run(*_INSTALL.split(), *options, "--download-only", *packages)
     shutil.rmtree(lists)

@@ -1,11 +1,8 @@
-"""The table of docs/combinations.md, and a small run for each feature."""
-
-import re
+"""A small run for each feature."""
 
 import numpy as np
 
 import colme
-from support.pages import PAGES
 
 FEATURES = ["gateway", "metrics", "models", "privacy", "robust", "invitations"]
 MEANS = {"heat": 5, "wet": 15}
@@ -14,23 +11,6 @@ SETTINGS = {
     "privacy": {"privacy": 20, "valid": "0:20"},
     "robust": {"robust": True},
 }
-
-
-def _names(line):
-    return [re.sub(r"\(.*\)|[][`]|--", "", cell).strip() for cell in line.split("|")[1:-1]]
-
-
-def verdicts():
-    """By row and column."""
-    table = re.search(r"(^\|.*\n)+", PAGES["combinations"].read_text(), re.MULTILINE)[0]
-    header, _, *rows = table.splitlines()
-    assert _names(header)[1:] == FEATURES
-    return {
-        (row, column): verdict
-        for row, *cells in map(_names, rows)
-        for column, verdict in zip(FEATURES, cells, strict=True)
-        if verdict
-    }
 
 
 def settings_for(features):
@@ -53,8 +33,6 @@ def flags_for(features, folder):
     settings = settings_for(features) | {"data": folder / "rows.csv", "no-report": True}
     if "metrics" in features:
         settings["metric-column"] = "kind"
-    if "gateway" in features:
-        settings["gateway"] = True
     return [f"--{k}" if v is True else f"--{k}={v}" for k, v in settings.items()]
 
 

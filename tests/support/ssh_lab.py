@@ -1,11 +1,15 @@
-"""Three machines with sshd behind a jump host, and the home folder of someone who uses them."""
+"""Three machines with sshd behind a jump host, their user's home, and a stand-in on loopback."""
 
+import asyncio
+import contextlib
 import os
 import subprocess
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from colme.deploy.ssh.connect import asyncssh
 from support.machines import USER, Machine, eventually, run
 
 HOSTS = ("lab1", "lab2", "lab3")
@@ -77,3 +81,47 @@ def _start_sshd(machine, public_key):
     machine.shell(_REMOVE_INSTALLERS)
     machine.shell(f"ssh-keygen -q -t ed25519 -N '' -f {key} && /usr/sbin/sshd -h {key}")
     return machine.shell(f"cat {key}.pub").stdout
+
+
+class Forwarding(asyncssh.SSHServer):
+    def server_requested(self, listen_host, listen_port):
+        return listen_host == "127.0.0.1"
+
+
+async def run_in_shell(session):
+    pipe, bare = asyncio.subprocess.PIPE, {"PATH": os.environ["PATH"]}
+    shell = await asyncio.create_subprocess_shell(
+        session.command, stdin=pipe, stdout=pipe, stderr=pipe, env=bare
+    )
+    await session.redirect(shell.stdin, shell.stdout, shell.stderr)
+    status = await shell.wait()
+    await session.stdout.drain()
+    session.exit(status)
+
+
+@contextlib.asynccontextmanager
+async def loopback_host(folder):
+    """One host, whose Python has no colme and no libraries but those that are sent."""
+    host_key, user_key = (asyncssh.generate_private_key("ssh-ed25519") for _ in range(2))
+    user_key.write_private_key(folder / "key")
+    allowed = asyncssh.import_authorized_keys(user_key.export_public_key().decode())
+    async with asyncssh.listen(
+        "127.0.0.1",
+        0,
+        server_factory=Forwarding,
+        server_host_keys=host_key,
+        authorized_client_keys=allowed,
+        process_factory=run_in_shell,
+        encoding=None,
+    ) as server:
+        port = server.get_port()
+        (folder / "known").write_bytes(b"[127.0.0.1]:%d %b" % (port, host_key.export_public_key()))
+        (folder / "config").write_text(
+            f"IdentityFile {folder}/key\nIdentityAgent none\nUserKnownHostsFile {folder}/known\n"
+        )
+        (folder / "hosts.toml").write_text(
+            f'hosts = ["127.0.0.1:{port}"]\nssh_config = "config"\ndirectory = "{folder}/far"\n'
+            f'state_directory = "{folder}/far-state"\n'
+            f'python = "{os.path.realpath(sys.executable)}"\n'
+        )
+        yield

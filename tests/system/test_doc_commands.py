@@ -140,7 +140,7 @@ def test_models(shell):
 
 
 def test_testing(shell):
-    ((_, text),) = blocks("testing", "python")
+    ((_, text),) = blocks("deploying", "python")
     (shell.folder / "test_shown.py").write_text(text)
     assert "1 passed" in shell.run(["pytest test_shown.py"])
 

@@ -8,10 +8,18 @@ import click
 import uvloop
 
 from colme.cli.deploy.remote import credentials_from, security_flags
-from colme.cli.options import experiment_argument, flags_of, load, start_logging, subcommand
+from colme.cli.options import (
+    experiment_argument,
+    flags_of,
+    given_in,
+    load,
+    start_logging,
+    subcommand,
+)
 from colme.cli.progress import conclude, progress
 from colme.coordinator.folder import LOG_FILE
 from colme.deploy.credentials import as_flags
+from colme.deploy.nodes import describe
 from colme.deploy.prepare import prepare_to_deploy
 from colme.deploy.remote.fleet import check_job, nodes_per_host
 from colme.deploy.slurm.submission import (
@@ -54,7 +62,7 @@ def command(experiment: Path | None, detach: bool, dry_run: bool, here: bool, **
     if here and request.model_fields_set:
         flag = min(request.model_fields_set)
         raise InputError(f"--{flag} asks for an allocation, and --here has one; drop either")
-    asked = load(Experiment, flags, experiment)
+    asked = describe(experiment, given_in(Experiment, flags)).experiment
     job, credentials = prepare_to_deploy(asked), credentials_from(flags)
     if here:
         prepare_process()

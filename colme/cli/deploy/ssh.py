@@ -7,8 +7,9 @@ import click
 import uvloop
 
 from colme.cli.deploy.remote import credentials_from, security_flags
-from colme.cli.options import experiment_argument, flags_of, load, start_logging, subcommand
+from colme.cli.options import experiment_argument, flags_of, given_in, start_logging, subcommand
 from colme.cli.progress import conclude, progress
+from colme.deploy.nodes import describe
 from colme.deploy.prepare import prepare_to_deploy
 from colme.deploy.ssh.hosts import read_hosts
 from colme.deploy.ssh.launcher import SshRun
@@ -46,14 +47,16 @@ def command(
     listen: str | None,
     **flags: Any,
 ) -> None:
-    """Run an experiment on machines that you reach by SSH.
+    """Run an experiment or a fleet on machines that you reach by SSH.
 
     \b
       colme deploy ssh hosts.toml experiment.toml
       colme deploy ssh hosts.toml --agents 10000 --algorithm c-colme
+      colme deploy ssh hosts.toml fleet.toml
 
     They need Python 3.11 or newer, and neither root nor the internet. Results and logs arrive
-    here, and nothing stays there. HOSTS.toml can be one line: `hosts = ["lab1", "ada@lab2"]`
+    here, and only a fleet's state stays there. HOSTS.toml can be one line:
+    `hosts = ["lab1", "ada@lab2"]`
     """
     logs = start_logging(flags)
     advertised = Address.parse(advertise, "--advertise") if advertise else None
@@ -63,8 +66,9 @@ def command(
         address = Address("::" if ":" in advertised.host else "0.0.0.0", advertised.port)
     else:
         address = Address()
-    listed, job = read_hosts(hosts), prepare_to_deploy(load(Experiment, flags, experiment))
-    run = SshRun(job, listed, credentials_from(flags), address, advertised)
+    listed, fleet = read_hosts(hosts), describe(experiment, given_in(Experiment, flags)).lasting()
+    job = prepare_to_deploy(fleet.experiment)
+    run = SshRun(job, listed, credentials_from(flags), address, advertised, fleet.nodes)
     prepare_process()
     if check:
         uvloop.run(run.check())

@@ -12,7 +12,7 @@ ORDINARY_USER = 4321
 
 def copy_checkout(folder):
     """What a clone offers Docker, with wheels in place of a package index."""
-    for name in ("Dockerfile", ".dockerignore", "docker-compose.yml"):
+    for name in ("Dockerfile", ".dockerignore", "docker-compose.yml", ".env"):
         shutil.copy(ROOT / name, folder)
     shutil.copytree(wheelhouse(), folder / "wheels")
 
@@ -24,7 +24,8 @@ def colme_image(request, tmp_path_factory):
         return
     context = tmp_path_factory.mktemp("context")
     copy_checkout(context)
-    with temporary_image(context, base_image()) as image:
+    # As docker-compose.yml builds it, so the test of that finds the layers in the cache.
+    with temporary_image(context, base_image(), extras="") as image:
         yield image
 
 
