@@ -1,9 +1,10 @@
-"""Write the tables of settings.md and commands.md from the source. `make docs` runs this.
+"""Write settings.md, commands.md and the Helm chart's lists of flags. `make docs` runs this.
 
-Only what follows MARK in each page is replaced.
+Only what follows MARK in each page is replaced, and the chart's rules after each blank line.
 """
 
 import inspect
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,6 +25,12 @@ from colme.settings.process import (
 
 DOCS = Path(__file__).parents[1]
 MARK = "<!-- `make docs` writes the rest of this page from the source. Do not edit it here. -->"
+CHART = DOCS.parent / "deploy/helm/colme"
+CHART_RULES = re.compile(r"(?s)(?<=\n\n).*?(?=\n      })")
+# The chart sets these itself, or has its own rules for them.
+CHART_SETTINGS = {"nodes", "out", "overwrite"}
+CHART_FLAGS = {"coordinator", "name", "listen", "advertise", "dial_only", "state", "plugin"}
+CHART_FLAGS |= {"agents", "input", "output"}
 
 # A group of settings that is not named here is headed by its class's name, and comes last.
 GROUPS = {
@@ -181,10 +188,37 @@ def commands() -> Iterator[str]:
         yield from describe(words)
 
 
+def chart_rules(names: list[str], command: str) -> str:
+    """For each flag, the JSON schema of its value. colme itself checks the rest."""
+    options = {option.name: option for option in command_named(command).params}
+
+    def rule(option: click.Option | None) -> dict:
+        if option is None:
+            return {"type": "array"}
+        if "|" in (option.metavar or ""):
+            return {"enum": option.metavar.split("|")}
+        kind = "boolean" if option.is_flag else {"N": "integer", "X": "number"}.get(option.metavar)
+        return {"type": kind} if kind else {"$ref": "#/definitions/text"}
+
+    rules = {name.replace("_", "-"): rule(options.get(name)) for name in names}
+    return ",\n".join(f'        "{name}": {json.dumps(rule)}' for name, rule in rules.items())
+
+
+def chart() -> dict[Path, str]:
+    settings = sorted(Experiment.model_fields.keys() - CHART_SETTINGS)
+    flags = sorted((NodeOptions.model_fields | StreamOptions.model_fields).keys() - CHART_FLAGS)
+    rules = iter([chart_rules(flags, "node"), chart_rules(settings, "coordinator")])
+    schema = CHART / "values.schema.json"
+    return {
+        schema: CHART_RULES.sub(lambda _: next(rules), schema.read_text()),
+        CHART / "settings.txt": "".join(f"{name.replace('_', '-')}\n" for name in settings),
+    }
+
+
 def pages() -> dict[Path, str]:
     """What each generated page should hold."""
     written = {DOCS / "settings.md": settings(), DOCS / "commands.md": commands()}
-    return {
+    return chart() | {
         path: "\n\n".join([path.read_text().partition(MARK)[0] + MARK, *blocks]) + "\n"
         for path, blocks in written.items()
     }
