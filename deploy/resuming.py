@@ -11,7 +11,7 @@ from colme.coordinator.folder import DEFAULT_PARENT, can_resume
 from colme.coordinator.run.changes import chosen_in
 from colme.coordinator.store.database import DATABASE_FILE, Database
 from colme.deploy.prepare import announce, prepare, prepare_quietly
-from colme.protocol.errors import InputError
+from colme.protocol.errors import ColmeError, InputError
 from colme.protocol.pacing import SINGLE_ROWS
 from colme.protocol.values import flag_for
 from colme.settings.experiment import GROUP_OF, Experiment
@@ -77,8 +77,8 @@ def _begun_by_a_release(experiment: Experiment) -> Iterator[tuple[Path, dict[str
         try:
             with contextlib.closing(Database(folder, read_only=True)) as database:
                 stored, is_running = database.facts.settings, database.facts.state == "running"
-        except InputError:
-            continue
+        except ColmeError:
+            continue  # It holds no run yet, or else claiming it will say what is wrong.
         former: dict[str, Any] = {}
         if stored.get("algorithm") == FORMER_DEFAULT and not experiment.algorithm:
             former["algorithm"] = FORMER_DEFAULT

@@ -33,6 +33,11 @@ def start(*unset, **asked):
     return job.settings.flat() | {"folder": folder}
 
 
+def test_a_replay_begins_in_a_new_folder():
+    Path("rows.csv").write_text("agent,value\na,1\na,2\nb,3\nb,5\n")
+    assert start(data="rows.csv", out="new")["folder"] == Path("new")
+
+
 def test_what_was_chosen_stays_until_it_is_changed_or_unset(caplog):
     caplog.set_level("INFO", "colme")
     start(**GUARDED, algorithm="b-colme")
