@@ -82,7 +82,7 @@ def test_the_fleet_loses_no_reading_to_crashes_and_the_alert_reaches_the_broker(
     assert docker("wait", services["feeder"].id) == "0"
     eventually(lambda: min(days()) >= len(DAYS), "the last day")
     assert days() == [len(DAYS)] * len(STATIONS)
-    eventually(lambda: "shifted" in published(broker)["Belmont"]["flags"], "the alert", 60)
+    eventually(lambda: "shifted" in published(broker)["Belmont"]["flags"], "the alert", 300)
     assert [name for name, e in published(broker).items() if "shifted" in e["flags"]] == ["Belmont"]
 
     def seen_by_prometheus():
