@@ -39,6 +39,8 @@ class Pipeline:
         """With none, the exact statistic is released."""
         if promise:
             self.release = Private(settings, promise, setup.ids, for_prior=for_prior)
+            # The promise's range replaces the run's, for the estimate's bounds too.
+            setup = replace(setup, settings=settings.but(valid=promise.valid))
         # A fleet that expects exact means would be misled by one node's noisy ones.
         only_listens = bool(promise and not settings.estimates.privacy)
         blurs = settings.blurs and issubclass(kind, Gossiping) and not promise

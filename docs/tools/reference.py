@@ -6,6 +6,7 @@ Only what follows MARK in each page is replaced, and the chart's rules after eac
 import inspect
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -42,7 +43,7 @@ GROUPS = {
     "PopulationSettings": ("Synthetic agents and the graph", "[Experiments](experiments.md)"),
     "StreamSettings": ("Drawing samples", "[Experiments](experiments.md)"),
     "LinkSettings": ("Links and algorithms", "[Algorithms](algorithms.md)"),
-    "PrivacySettings": ("Privacy", "[Security](security.md)"),
+    "PrivacySettings": ("Privacy", "[Privacy](privacy.md)"),
     "ScheduleSettings": ("Time and faults", "[Live runs](live.md) and [Faults](faults.md)"),
     "LaunchSettings": ("Processes and results", "[Experiments](experiments.md)"),
 }
@@ -151,41 +152,50 @@ def flag_row(option: click.Option) -> tuple[str, str]:
     return f"`{option.opts[0]}{value}`", meaning(option) + " Required." * option.required
 
 
-def describe(words: tuple[str, ...]) -> Iterator[str]:
-    command, name = command_named(*words), " ".join(("colme", *words))
-    yield f"## {name}"
-    yield f"Usage: `{name} {' '.join(command.collect_usage_pieces(click.Context(command)))}`"
-    yield from help_paragraphs(command.help or "")
-    own = [option for option in command.params if isinstance(option, click.Option)]
+def own_flags(words: tuple[str, ...]) -> tuple[list[tuple[str, str]], list[str]]:
+    """A command's rows of flags, and links to the groups of settings that it takes whole."""
+    own = [option for option in command_named(*words).params if isinstance(option, click.Option)]
     elsewhere = []
     for link, models in SHARED.items():
         fields = {name: field for model in models for name, field in model.model_fields.items()}
-        shared = [
-            option
-            for option in own
-            if option.name in fields
-            and (option.help or "").startswith(" ".join(fields[option.name].description.split()))
-        ]
+        shared = [option for option in own if is_setting(option, fields)]
         if len(shared) > 0.75 * len(fields):
             own = [option for option in own if option not in shared]
             elsewhere.append(link)
-    if own:
-        yield table(("flag", "meaning"), list(map(flag_row, own)))
-    if elsewhere:
-        yield f"It {'also ' * bool(own)}takes {', and '.join(elsewhere)}."
+    fields = {n: f for models in SHARED.values() for m in models for n, f in m.model_fields.items()}
+    if settings := [option for option in own if is_setting(option, fields)]:
+        names = ", ".join(f"`{option.opts[0]}`" for option in settings)
+        elsewhere.append(f"the [setting{'s' * (len(settings) > 1)}](settings.md) {names}")
+    return [flag_row(option) for option in own if option not in settings], elsewhere
+
+
+def is_setting(option: click.Option, fields: dict) -> bool:
+    described = option.name in fields and " ".join(fields[option.name].description.split())
+    return bool(described) and (option.help or "").startswith(described)
+
+
+def describe(words: tuple[str, ...], shared: list[tuple[str, str]]) -> Iterator[str]:
+    command = command_named(*words)
+    yield f"## {' '.join(('colme', *words))}"
+    first, *rest = help_paragraphs(command.help or "")
+    arguments = command.collect_usage_pieces(click.Context(command))[1:]
+    yield first + f" Its arguments are `{' '.join(arguments)}`." * (len(arguments) > 1)
+    yield from rest
+    rows, elsewhere = own_flags(words)
+    if own := [row for row in rows if row not in shared]:
+        yield table(("flag", "meaning"), own)
+    common = [f"[{row[0].split()[0].rstrip('`')}`](#shared-flags)" for row in rows if row in shared]
+    if taken := common + elsewhere:
+        listed = ", ".join(taken[:-1]) + " and " * (len(taken) > 1) + taken[-1]
+        yield f"It {'also ' * bool(own)}takes {listed}."
 
 
 def commands() -> Iterator[str]:
-    rows = [
-        (
-            f"[`{' '.join(words)}`](#colme-{'-'.join(words)})",
-            prose(command_named(*words).get_short_help_str(200)),
-        )
-        for words in leaves()
-    ]
-    yield table(("command", "what it does"), rows)
+    uses = Counter(row for words in leaves() for row in own_flags(words)[0])
+    shared = [row for row, count in uses.items() if count > 2]
     for words in leaves():
-        yield from describe(words)
+        yield from describe(words, shared)
+    yield from ("## Shared flags", table(("flag", "meaning"), shared))
 
 
 def chart_rules(names: list[str], command: str) -> str:
