@@ -55,7 +55,7 @@ def spent(processes: Sequence[psutil.Process]) -> np.ndarray:
     return np.array([sent_bytes(processes), written, sum(map(cpu_seconds, processes))])
 
 
-async def until_calm(processes: Sequence[psutil.Process], patience: float = 180) -> None:
+async def until_calm(processes: Sequence[psutil.Process], patience: float = 60) -> None:
     """Until nothing has been written for five seconds."""
     deadline, before = monotonic() + patience, -1.0
     while before != (before := spent(processes)[1]) and monotonic() < deadline:
@@ -140,11 +140,15 @@ async def footprint(series: int) -> tuple[float, float]:
     async with site(1) as ((plant,), coordinator):
         plant.use(series)
         async with plant.gateway() as gateway:
-            for _ in range(3 * series // 10_000):
-                await plant.post(10_000)
+            for _ in range(15):
+                await plant.post(series // 5)
             await until_calm([coordinator, gateway])
             status = Path(f"/proc/{gateway.pid}/status").read_text()
             peak = int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
+            show(
+                f"One gateway with {series:,} series: resident MB at rest",
+                gateway.memory_info().rss / 1e6,
+            )
         async with plant.gateway() as gateway:
             seconds = cpu_seconds(gateway)
             assert (await plant.get("/estimate?agent=sensor-0&metric=temp"))["received"] == 3
@@ -152,12 +156,13 @@ async def footprint(series: int) -> tuple[float, float]:
 
 
 async def size(args: argparse.Namespace) -> list[bool]:
-    (peak, seconds), (_, half) = await footprint(args.series), await footprint(args.series // 2)
-    return [
-        show(f"One gateway with {args.series:,} series: peak resident MB", peak, most=600),
+    peak, seconds = await footprint(args.series)
+    met = [
+        show("  at its peak", peak, most=600),
         show("  CPU seconds to restart after SIGKILL", seconds, most=10),
-        show("  the same over that of half as many", seconds / half, most=2),
     ]
+    _, fewer = await footprint(args.series // 5)
+    return [*met, show("  the same over that of a fifth as many", seconds / fewer, most=5)]
 
 
 async def streams(args: argparse.Namespace) -> list[bool]:

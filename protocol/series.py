@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +44,8 @@ Key = int | Series
 
 def series_of(agents: Sequence[str], metrics: Sequence[str]) -> list[Series]:
     """No metrics at all stands for an empty one each."""
-    return [*map(Series, agents, metrics or [""] * len(agents))]
+    pairs = zip(agents, metrics or [""] * len(agents), strict=False)
+    return [*map(tuple.__new__, repeat(Series), pairs)]  # Far quicker than `Series` itself.
 
 
 def metric_codes(metrics: Iterable[str], codes: dict[str, int] | None = None) -> Ints:

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import chain, compress, groupby
 from operator import itemgetter
 from time import time
@@ -20,7 +20,7 @@ from colme.data.lines import LineParser
 from colme.data.moments import Moment, moments_of
 from colme.protocol import limits
 from colme.protocol.incoming import UNNAMED, Feature, Incoming
-from colme.protocol.series import Series
+from colme.protocol.series import Series, series_of
 from colme.settings.process import StreamOptions
 from colme.settings.table import names_in
 from colme.system.textfile import quoted
@@ -156,10 +156,7 @@ class RecordReader:
             _names_in(records, fields, otherwise)
             for fields, otherwise in zip((plan.agent, plan.metric), self.series, strict=True)
         )
-        series, values = (
-            [*map(_series_of, zip(agents, metrics, strict=True))],
-            np.array(numbers, float),
-        )
+        series, values = series_of(agents, metrics), np.array(numbers, float)
         moments = [(_NO_TIME, len(records))]
         if plan.times:
             runs = groupby(records, lambda record: [str(record[name]) for name in plan.times])
@@ -456,6 +453,4 @@ def _names_in(records: list[Record], fields: list[str], otherwise: str) -> list[
     return [_name_in(record, fields, otherwise) for record in records]
 
 
-_series_of = partial(tuple.__new__, Series)
-"""From a pair, with no call of Python code."""
 _plain = lru_cache(4096)(text_of)

@@ -74,7 +74,8 @@ class Engine:
         schedule.agents.succeed(self.agents, move.old_ids, move.new_ids)
         self.agents, self.recorder = schedule.agents, schedule.recorder
         self.peers.serve(self.agents)
-        self.tracking.seat(self.assignment, frozenset(before.series[r] for r in move.forgotten))
+        former = before.series if move.forgotten else []
+        self.tracking.seat(self.assignment, frozenset(former[row] for row in move.forgotten))
         self.set_network(given.network, now)
         return move
 

@@ -23,11 +23,9 @@ class Move:
     """How the rows of one assignment become those of the next. A series keeps its name."""
 
     def __init__(self, before: Assignment, after: Assignment) -> None:
-        places = {series: row for row, series in enumerate(before.series)}
         old_ids, ids = ids_from(before.agents), ids_from(after.agents)
         forgotten = np.flatnonzero(np.isin(old_ids, after.forgotten))
-        # A row goes to one place only, or a block of --privacy could be released from each copy.
-        sources = np.array([places.pop(series, -1) for series in after.series], np.int64)
+        sources = _sources(before, after)
         self.rows: Ints = np.flatnonzero((sources >= 0) & ~np.isin(sources, forgotten))
         """The new rows that were there before."""
         self.sources: Ints = sources[self.rows]
@@ -35,6 +33,9 @@ class Move:
         self.forgotten: list[int] = forgotten.tolist()
         """The old rows whose samples are to go."""
         self.size, self._old_size = len(ids), len(old_ids)
+        self._are_rows_kept = np.array_equal(self.sources, np.arange(self._old_size))
+        self._are_rows_kept &= np.array_equal(self.sources, self.rows)
+        """If so, carrying needs fewer copies, which are most of a large gateway's memory."""
         self.is_same_place = (before.run, before.node) == (after.run, after.node)
         """If so, the settings are the same too, and peers know the node as they did."""
         self.old_ids, self.new_ids = old_ids[self.sources], ids[self.rows]
@@ -42,10 +43,12 @@ class Move:
 
     def carry(self, old: Array, blank: Array | None = None, fill: float = 0) -> Array:
         """New rows come from `blank`, or else hold `fill`."""
+        if self._are_rows_kept and self.size == self._old_size:
+            return old
         shape = (self.size, *old.shape[1:])
         fits = blank is not None and blank.shape == shape
         new = blank.astype(old.dtype) if fits else np.full(shape, fill, old.dtype)  # type: ignore[union-attr]
-        new[self.rows] = old[self.sources]
+        new[self.rows] = old if self._are_rows_kept else old[self.sources]
         return new
 
     def restore(self, agents: Agents, saved: Saved) -> None:
@@ -87,3 +90,13 @@ class Move:
         if old.shape[:1] != (self._old_size,):
             return old
         return self.carry(old, blank, np.nan if is_shown else 0)
+
+
+def _sources(before: Assignment, after: Assignment) -> Ints:
+    """For each new row, the old one of its name, or -1."""
+    size = len(before.names)
+    if (before.names, before.metrics) == (after.names[:size], after.metrics[:size]):
+        return np.append(np.arange(size), np.full(len(after.names) - size, -1))
+    places = {series: row for row, series in enumerate(before.series)}
+    # A row goes to one place only, or a block of --privacy could be released from each copy.
+    return np.array([places.pop(series, -1) for series in after.series], np.int64)

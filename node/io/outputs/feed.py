@@ -63,7 +63,8 @@ class Changes:
             return set()
         move = Move(before, assignment)
         self._told = {name: move.carry(told) for name, told in self._told.items()}
-        return set(before.series) - set(assignment.series) if assignment.gateway else set()
+        has_lost = assignment.gateway and len(move.rows) < len(before.names)
+        return set(before.series) - set(assignment.series) if has_lost else set()
 
 
 def keys_of(assignment: Assignment, rows: Sequence[int]) -> Sequence[Key]:
