@@ -88,10 +88,8 @@ class Plant:
     async def send(self, body: str, query: Any = None) -> None:
         url = f"http://127.0.0.1:{self._port}/samples"
         async with self._session.post(url, data=body, params=query) as response:
+            response.raise_for_status()
             await response.read()
-        if response.status == 408:  # A starved gateway has not taken it.
-            return await self.send(body, query)
-        return response.raise_for_status()
 
     async def rate(self, senders: int, readings: int, seconds: float = SECONDS) -> float:
         """Each sender waits for its answer before it sends again."""
