@@ -19,10 +19,9 @@ from colme.estimate.families.weighted import Weighted
 from colme.estimate.family import Family
 from colme.estimate.gossip.kernel import aged
 from colme.estimate.gossip.post import Post, Rule, Voice, envelope
-from colme.estimate.models.regression import Regression
 from colme.estimate.pipeline import Columns, Pipeline, Saved
 from colme.estimate.screening.rule import Surroundings
-from colme.estimate.speakers import FamilySpeaker, RegressionSpeaker, Seated, Speaker
+from colme.estimate.speakers import FamilySpeaker, Seated, Speaker
 from colme.protocol import limits
 from colme.protocol.arrays import Array, Bools, Floats, Ints
 from colme.protocol.control import Promise
@@ -70,6 +69,16 @@ class Answers:
             values[rows] = columns.get(name, np.nan)
 
 
+def _speaker_of(algorithm: Algorithm, size: int) -> Speaker:
+    if isinstance(algorithm, Family):
+        return FamilySpeaker(algorithm, size)
+    # Imported late, so that a node of means does not hold the regressions' code.
+    from colme.estimate.models.regression import Regression
+    from colme.estimate.regression_speaker import RegressionSpeaker
+
+    return RegressionSpeaker(cast(Regression, algorithm), size)
+
+
 class NodePipeline(Pipeline):
     def __init__(
         self, kind: type[Algorithm], setup: Setup, promise: Promise | None, *, is_invited: bool
@@ -114,12 +123,8 @@ class NodePipeline(Pipeline):
         """How far the releases call for new terms; the leak and witnesses behind the last ones."""
         self._seen = self._seen_released = _marks(None, hosted)
         self._linger, self._degree = LINGER, np.zeros(size, np.int64)
-        model, families = self.algorithm, self.families
-        self._main: Speaker = (
-            RegressionSpeaker(model, size)
-            if isinstance(model, Regression)
-            else FamilySpeaker(cast(Family[Any], model), size)
-        )
+        families = self.families
+        self._main = _speaker_of(self.algorithm, size)
         self._sides = [] if families.is_mute else [FamilySpeaker(s, size) for s in families.sides]
 
     @property
