@@ -16,7 +16,7 @@ from processes import started
 
 MIB = 2**20
 LIVE_RUN = "--live --agents 2 --sigma 1 --interval 0.01 --listen 127.0.0.1:0 --no-report"
-LIVE_ROUNDS = 300
+SETTLING_SECONDS = 3
 
 
 def cpu_seconds(line: str) -> float:
@@ -63,20 +63,20 @@ def status() -> float:
         return cpu_seconds(f"status --coordinator {url}")
 
 
-def resident(flags: str = "") -> float:
+def resident(flags: str = "", posts: int = 3, size: int = 100) -> float:
     """The larger of two linked nodes that were started by hand, after samples and rounds."""
     with live_coordinator(flags) as url:
-        line = f"node --coordinator {url} --log-level error"
+        line = f"node --coordinator {url} --log-level error --state"
         with (
-            started(*line.split()) as one,
-            started(*line.split()) as other,
+            tempfile.TemporaryDirectory() as states,
+            started(*line.split(), f"{states}/one") as one,
+            started(*line.split(), f"{states}/other") as other,
         ):
             wait_until(lambda: sum(node["round"] > 0 for node in nodes_of(url)) == 2)
-            for node in nodes_of(url):
-                samples = json.dumps([0.1, -0.4, 1.2, 0.3, -0.8] * 20).encode()
+            samples = json.dumps([0.1, -0.4, 1.2, 0.3, -0.8] * (size // 5)).encode()
+            for node in nodes_of(url) * posts:
                 urllib.request.urlopen(f"http://{node['address']}/samples", samples).close()
-            last = max(node["round"] for node in nodes_of(url)) + LIVE_ROUNDS
-            wait_until(lambda: min(node["round"] for node in nodes_of(url)) > last)
+            time.sleep(SETTLING_SECONDS)
             return max(node.memory_info().rss for node in (one, other)) / MIB
 
 
@@ -85,6 +85,7 @@ CASES: dict[str, tuple[Callable[[], float], float | None]] = {
     "colme status, CPU seconds": (status, 0.3),
     "a live one-agent node, MiB": (resident, 66),
     "the same with b-colme": (lambda: resident("--algorithm b-colme"), 66),
+    "mix-colme after 30,000 samples, MiB": (lambda: resident(size=10_000), 76.3),  # 80 MB
     "32 nodes and 5 rounds, CPU seconds": (run, None),
 }
 

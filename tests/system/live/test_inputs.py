@@ -1,10 +1,8 @@
 import asyncio
 import json
 import os
-import sys
 from asyncio.subprocess import PIPE
 
-import psutil
 import pytest
 
 from colme import InputError
@@ -83,8 +81,6 @@ async def test_standard_input_never_waits_for_the_coordinator_and_may_end(site):
     assert "standard input, line 20001: 'oops' is not a number" in node.log.read_text()
 
     await node.post([2] * 10_000)
-    if sys.platform == "linux":
-        assert psutil.Process(node.process.pid).memory_info().rss < 80e6
     node.process.terminate()
     assert json.loads(await node.process.stdout.read())["samples"] == 30_001
     assert await node.process.wait() == 0
