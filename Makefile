@@ -20,11 +20,9 @@ demo: $(VENV)/installed  ## Real flight delays on 32 processes, then a gap fille
 	$(BIN)/python examples/riders.py
 
 demo-picture: $(VENV)/installed  ## The README's picture of the demo
-	$(BIN)/colme simulate $(DEMO) --out results/demo --overwrite --no-report
-	$(BIN)/colme report results/demo --plots intervals,squared-error --size 10x3.2in --font-size 9 \
-		--y-label "mean delay in minutes" --y-label "mean squared error" \
-		--x-label "flights seen on each route" --label "error together" --alone-label "error alone" \
-		--out docs/images/demo.png
+	$(BIN)/python examples/riders.py
+	$(BIN)/colme report results/riders --series Quincy_Wells --size 10x3.2in --font-size 9 \
+		--out docs/images/riders.png
 
 test: $(VENV)/installed-dev  ## Needs nothing but Python
 	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
@@ -56,7 +54,8 @@ lint: $(VENV)/installed-dev
 	$(BIN)/lint-imports
 
 benchmarks: $(VENV)/installed-dev  ## Each also runs alone; see docs/performance.md
-	status=0; for name in speed million startup paper loading memory gateway pooling_speed gossip liars accuracy privacy; do \
+	status=0; for name in speed million startup paper loading memory gateway pooling_speed gossip quiet \
+		liars accuracy privacy releases tracking; do \
 		$(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
 
 $(BIN)/python:

@@ -21,7 +21,7 @@ from support.pages import ROOT, blocks, command_lines
 
 pytestmark = [pytest.mark.system, pytest.mark.timeout(600)]
 
-NOT_HERE = re.compile(r"make test|\. \.venv|pip install|.*mqtts://")
+NOT_HERE = re.compile(r"make test|\. \.venv|pip install|.*mqtts://|.*mqtt://HOST")
 SERVER = re.compile(r"(.*\bcolme (coordinator|node) .*?)( &)?")
 PRELUDE = f"""
 set -e -o pipefail
