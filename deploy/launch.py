@@ -25,6 +25,7 @@ from colme.system.running import on_signals, race
 log = logging.getLogger(__name__)
 
 RESTART_SECONDS = 2.0
+NEWS = re.compile(r"[\d:]+ (?:node \S+ )?((?:listens on|subscribed to) .*)")
 
 Launcher = Callable[[Coordinator], AbstractAsyncContextManager[None]]
 """Starts the nodes on entry, and on exit makes sure that they are gone."""
@@ -124,8 +125,8 @@ class NodeLog:
         # Only a live node knows that its broker is down, or that its lines cannot be read.
         if self._live and (warning := re.match(r"[\d:]+ warning: (.*)", line)):
             log.warning("node %s: %s", self._name, warning[1])
-        elif self._live and (news := re.match(r"[\d:]+ (node \S+ listens on .*)", line)):
-            log.info("%s", news[1])
+        elif self._live and (news := NEWS.match(line)):
+            log.info("node %s %s", self._name, news[1])
         with contextlib.suppress(OSError), self._path.open("a", encoding="utf-8") as file:
             file.write(line)
 

@@ -15,6 +15,7 @@ from colme.protocol.errors import InputError
 from colme.protocol.estimate import time_text
 from colme.protocol.tracking import Alert
 from colme.settings.models import period_of
+from colme.system.wording import rounded
 
 TRACKS_FILE = "tracks.npz"
 TRACKS_FORMAT = 1
@@ -106,7 +107,7 @@ class Track(NamedTuple):
         if not len(pairs := pairs[~np.isnan(pairs).any(axis=1)]):
             return f"Away from what its peers imply since {self._time(start)}."
         off, (read, implied) = np.median(pairs[:, 0] - pairs[:, 1]), np.median(pairs, axis=0)
-        how = f"{abs(off):.3g}{unit} {'above' if off > 0 else 'below'}"
+        how = f"{rounded(abs(off))}{unit} {'above' if off > 0 else 'below'}"
         if implied > 0 and read > 0 and not 0.1 < read / implied < 10:
             ratio = np.median(np.divide(*pairs[pairs[:, 1] > 0].T))
             how = f"{float(f'{ratio:.2g}'):g} times"

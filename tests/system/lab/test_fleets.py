@@ -65,9 +65,8 @@ async def test_one_command_leads_from_a_broker_to_estimates(commands, tmp_path):
     flags = [f"--input={broker.url}/plant/{{agent}}/{{metric}}", "--listen=0", "--interval=0.1"]
     flags += [f"--output={broker.url}/colme/{{agent}}/{{metric}}", "--no-report"]
     run = commands.start(*COLME, "run", "--live", *flags, COLME_MQTT_PASSWORD=PASSWORD)
-    run.wait_for("node gateway listens on")
+    run.wait_for("node gateway subscribed to")
     (log,) = tmp_path.glob("results/*/logs/gateway.log")
-    await until(lambda: "subscribed" in log.read_text())
 
     async def has_mean(mean):
         text = (await broker.retained()).get("colme/b7/temp", "{}")
