@@ -66,7 +66,9 @@ async def test_a_live_run_carries_on(kept, site):
         for name, node in nodes.items():
             posted = run.posted(name)
             assert (await node.post(posted[-1:], key="last"))[1]["accepted"] == 0
-            await until(lambda node=node, name=name: is_past(node, said[name]["round"] + 8))
+            # Where nodes gossip, rounds end once nobody has news.
+            last = said[name]["round"] + (0 if coordinator.run.settings.by_node else 8)
+            await until(lambda node=node, last=last: is_past(node, last))
             now = await node.shows(samples=len(posted), live_links=said[name]["live_links"])
             assert now["local_mean"] == pytest.approx(np.mean(values_of(posted), axis=0).tolist())
             assert now["estimate"] == pytest.approx(said[name]["estimate"], abs=0.2)
