@@ -174,9 +174,10 @@ def measure_spread(series: int) -> bool:
         misses.append(np.abs(fleet.fleet_means() - samples.mean()).max())
     change = samples.mean() - samples[:known].mean()
     far = np.flatnonzero(np.array([change, *misses]) > NEAR * truth.std())[-1]
+    when = f"after {far + 1}" if far < MOST_EXCHANGES else f"in none of {MOST_EXCHANGES}"
     return verdict(
         f"{GATEWAYS} gateways with {len(truth):,} series: all are within {NEAR:g} deviations of "
-        f"the fleet's mean after {far + 1} exchanges; after {MOST_EXCHANGES}, the furthest lacks "
+        f"the fleet's mean {when} exchanges; after {MOST_EXCHANGES}, the furthest lacks "
         f"{misses[-1] / change:.0%} of the change ({time.process_time() - began:.0f} CPU seconds)",
         far < MOST_EXCHANGES,
     )
