@@ -23,7 +23,7 @@ from colme.protocol.tracking import Alert
 from colme.results.findings import findings
 from colme.results.outcome import Outcome, Table, main_columns
 from colme.settings.loading import SUMMARY_FORMAT
-from colme.system.locking import drafting
+from colme.system.drafting import drafting
 
 if TYPE_CHECKING:
     import pandas

@@ -8,7 +8,8 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
-from colme.protocol.errors import ColmeError, InputError
+from colme.protocol.errors import InputError
+from colme.system.drafting import sync_folder
 
 LOCKED = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
 UNWRITABLE = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM, sqlite3.SQLITE_CANTOPEN)
@@ -38,38 +39,10 @@ def lock_folder(folder: Path, flag: str, rival: str) -> Iterator[None]:
         if not os.access(folder, os.W_OK):
             raise InputError(f"{flag} {folder} is read-only; name a folder you can write")
         for parent in folder.resolve().parents:  # Any of them may be new.
-            _sync_folder(parent)
+            sync_folder(parent)
         yield
     finally:
         os.close(descriptor)
-
-
-@contextlib.contextmanager
-def drafting(path: Path) -> Iterator[Path]:
-    """Where to write a file, so that neither a reader nor a power cut finds half of it."""
-    draft = path.with_name(f".{path.name}.partial")
-    try:
-        draft.unlink(missing_ok=True)
-        yield draft
-        _sync(draft)
-        draft.replace(path)
-        _sync_folder(path.parent)
-    except OSError as error:
-        raise ColmeError(f"cannot write {path}: {error.strerror}") from None
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def _sync_folder(folder: Path) -> None:
-    # One may be unreadable, and some file systems cannot sync any.
-    with contextlib.suppress(OSError):
-        _sync(folder)
 
 
 def remedy_for(error: Exception) -> str | None:

@@ -20,7 +20,8 @@ from colme.node.core.migration import migrated
 from colme.protocol import limits
 from colme.protocol.control import Batch
 from colme.protocol.errors import ColmeError, InputError
-from colme.system.locking import InUseError, drafting, lock_folder, remedy_for
+from colme.system.drafting import drafting
+from colme.system.locking import InUseError, lock_folder, remedy_for
 from colme.system.retention import kept
 
 log = logging.getLogger(__name__)

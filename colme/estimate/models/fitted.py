@@ -18,7 +18,7 @@ from colme.protocol.errors import InputError
 from colme.protocol.records import RecordType
 from colme.protocol.series import Series, series_of
 from colme.settings.models import ModelSettings
-from colme.system.locking import drafting
+from colme.system.drafting import drafting
 
 BLOCK_VALUES = 2**21
 MODELS_FILE = "models.npz"
