@@ -14,6 +14,7 @@ def copy_checkout(folder):
     """What a clone offers Docker, with wheels in place of a package index."""
     for name in ("Dockerfile", ".dockerignore", "docker-compose.yml", ".env"):
         shutil.copy(ROOT / name, folder)
+    shutil.copytree(ROOT / "examples/fleet", folder / "examples/fleet")  # Compose looks for it.
     shutil.copytree(wheelhouse(), folder / "wheels")
 
 
