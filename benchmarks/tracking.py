@@ -151,9 +151,10 @@ def against_a_central_model(frame: pd.DataFrame) -> float:
     began = process_time()
     advance(Tracker(grid, np.arange(frame.shape[1])), first, given)
     ours = process_time() - began
-    DynamicFactorMQ(given, factors=1, factor_multiplicities=8, idiosyncratic_ar1=False).fit(
-        disp=False
-    )
+    # It allows for gaps only when it standardises a frame.
+    DynamicFactorMQ(
+        pd.DataFrame(given), factors=1, factor_multiplicities=8, idiosyncratic_ar1=False
+    ).fit(disp=False)
     return ours / (process_time() - began - ours)
 
 
