@@ -41,7 +41,7 @@ COLUMN_TYPES: dict[str, dict[str, type]] = {
     | {"metric": str, "liar": int, "flags": str}
     | {name: KINDS[column.kind] for name, column in COLUMNS.items() if column.kind in KINDS},
     "alerts": dict.fromkeys(Alert.model_fields, str),
-    "metrics": {"round": int, "agents": int, "live_links": int},
+    "metrics": {"round": int, "agents": int, "live_links": int, "time": str},
     "links": {"a": str, "b": str, "initial": int, "live": int},
 }
 
