@@ -56,7 +56,7 @@ class RegressionSpeaker(Speaker):
 
     def add(self, seated: Seated, metrics: Ints, released: Summary) -> None:
         size, sent = len(self._known), self._model.speak(released, seated.heard)
-        rows = np.flatnonzero(self._model.state["counted"] > 0)
+        rows = np.flatnonzero(released.count > 0)
         rows = rows[np.argsort(metrics[rows], kind="stable")]
         links = Links(size, metrics[rows], {name: values[rows] for name, values in sent.items()})
         mean = self._blank(size)
