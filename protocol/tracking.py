@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, RootModel
 
 from colme.protocol import limits
 from colme.protocol.codec import Index, Message, Text
@@ -68,3 +68,9 @@ class Alert(Message):
     """Null while it lasts."""
     detail: Text
     """The evidence, in a sentence."""
+
+
+class Alerts(RootModel[list[Alert]]):
+    """Those that last come first, and then the newest."""
+
+    model_config = ConfigDict(defer_build=True)

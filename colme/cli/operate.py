@@ -12,10 +12,10 @@ from pydantic import BaseModel, ValidationError
 from colme.cli.options import F, flags_of, load, subcommand
 from colme.cli.terminal import say, say_alerts, say_table
 from colme.coordinator.run.standing import Status
-from colme.coordinator.store.tracked import Alerts
 from colme.net.asking import request
 from colme.net.security import Security
 from colme.protocol.errors import ColmeError, InputError
+from colme.protocol.tracking import Alerts
 from colme.protocol.values import flag_for
 from colme.settings.process import ClientOptions, CoordinatorUrl
 

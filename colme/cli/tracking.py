@@ -12,8 +12,9 @@ from colme.cli.operate import ask_about_run, folder_of, from_run_or_folder
 from colme.cli.options import subcommand
 from colme.cli.terminal import say, say_table
 from colme.coordinator.store.database import reading_results
-from colme.coordinator.store.tracked import Alerts, read_alerts
+from colme.coordinator.store.tracked import read_alerts
 from colme.estimate.tracking.tracks import alerts_table
+from colme.protocol.tracking import Alerts
 from colme.results.result import Result, replacing, write_rows
 
 

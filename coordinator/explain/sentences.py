@@ -115,6 +115,8 @@ def _present(e: Explanation) -> Iterator[str]:
     if len(levels := [value for name in LEVELS for value in _known(e, name)]) == len(LEVELS):
         now, low, high, expected = (f"{value:.{digits_for(*levels)}g}" for value in levels)
         yield f"Its level now is {now} ({low} to {high}); its past and its peers imply {expected}."
+    if last := e.columns.get("last_time"):
+        yield f"Its last reading is of {last}."
 
 
 def _standing(e: Explanation, level: float) -> str:

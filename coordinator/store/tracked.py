@@ -1,14 +1,8 @@
 """What nodes have tracked through time, side by side. The coordinator computes none of it."""
 
-from pydantic import RootModel
-
 from colme.coordinator.store.database import Database
 from colme.estimate.tracking.tracks import Track, by_urgency, unpacked
-from colme.protocol.tracking import Alert
-
-
-class Alerts(RootModel[list[Alert]]):
-    """Those that last come first, and then the newest."""
+from colme.protocol.tracking import Alert, Alerts
 
 
 def read_tracks(database: Database) -> list[Track]:

@@ -11,7 +11,6 @@ from colme.coordinator.documented import Documented
 from colme.coordinator.explain.explanation import Explanation
 from colme.coordinator.run.standing import Status
 from colme.coordinator.store.series import Page, Query
-from colme.coordinator.store.tracked import Alerts
 from colme.coordinator.web.dashboard.graph import Graph
 from colme.coordinator.web.dashboard.track import Drawing
 from colme.coordinator.web.dashboard.views import ENDING_POLL_SECONDS, Ending, Matches, Overview
@@ -19,6 +18,7 @@ from colme.coordinator.web.members import Invited, Revoked
 from colme.protocol.control import CONTROL_PATH
 from colme.protocol.estimate import Estimate, Prediction
 from colme.protocol.peer import PEER_PATH
+from colme.protocol.tracking import Alerts
 
 Json = dict[str, Any]
 

@@ -11,7 +11,7 @@ from colme.coordinator.run import operating
 from colme.coordinator.run.run import Run
 from colme.coordinator.run.status import status_of
 from colme.coordinator.store.series import Query
-from colme.coordinator.store.tracked import Alerts, read_alerts
+from colme.coordinator.store.tracked import read_alerts
 from colme.coordinator.web.answers import answer_with
 from colme.coordinator.web.dashboard.page import page
 from colme.coordinator.web.dashboard.views import Views
@@ -20,6 +20,7 @@ from colme.coordinator.web.prometheus import figures_of, series_figures
 from colme.net.exposition import Figure, serve_metrics
 from colme.net.server import Server
 from colme.protocol.errors import InputError
+from colme.protocol.tracking import Alerts
 
 
 def add_routes(server: Server, run: Run) -> None:

@@ -7,7 +7,6 @@ import json
 import os
 import socket
 import sys
-from time import monotonic
 
 import aiohttp
 import pytest
@@ -115,7 +114,7 @@ class Site:
         await until(lambda: self.coordinator or (self.result.done() and self.result.result()))
 
     async def pause_coordinator(self):
-        self.coordinator.run.pause(monotonic())
+        self.coordinator.pause()
         return await self.result
 
     async def start_node(self, name, streams=None, **options):

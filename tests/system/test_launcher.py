@@ -80,7 +80,7 @@ def test_a_killed_fork_server_takes_the_nodes_along_and_ends_the_run(colme_comma
 def test_a_dead_node_degrades_the_run(colme_command, tmp_path):
     settings = "--agents 3 --rounds 400 --interval 0.01 --peer-timeout 2 --no-report --out out"
     run = colme_command("run", *settings.split())
-    victim = next(node for node in under_way(run) if "node-1" in node.cmdline())
+    victim = next(node for node in under_way(run) if "--name=node-1" in node.cmdline())
     victim.kill()
     assert "node-1" in run.finish(3)
     result = colme.Result.load(tmp_path / "out")

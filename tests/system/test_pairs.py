@@ -58,7 +58,10 @@ async def run_live(club, features):
     for row in () if "models" in features else rows:
         own_mean = sent[row["agent"], row["metric"]].mean()
         assert row["estimate"] == pytest.approx(MEANS[row["metric"] or "heat"], abs=0.5)
-        is_exact = not {"privacy", "invitations"} & features
+        # An invited node reports what it releases, and b-colme's release is exact.
+        is_exact = "privacy" not in features and (
+            "invitations" not in features or "robust" in features
+        )
         assert (row["local_mean"] == pytest.approx(own_mean, abs=1e-9)) == is_exact
 
 

@@ -70,7 +70,7 @@ def test_each_kind_of_column_reaches_each_output_in_its_type(tmp_path):
     assert {name: loaded[name][0] for name in typed} == typed
     assert "q0.5" in printed() and "(3, 4)" in printed()
     said = " ".join(explain_results(tmp_path, "a0").summary)
-    assert "stopped coming" in said and "last_time 1970-01-02T00:00:00Z" in said
+    assert "stopped coming" in said and "last reading is of 1970-01-02T00:00:00Z" in said
 
 
 def test_the_fleet_is_the_median_of_what_agents_have_learnt(tmp_path):

@@ -45,6 +45,6 @@ def test_a_sketch_is_bounded_and_holds_the_tails_at_any_offset(batch):
     sketch.after = Moments(1, 1)
     for start in range(0, len(values), batch):
         sketch.add_series(Readings.of(0, values[start : start + batch]))
-    assert sketch.points()[0].size <= POINTS
-    below = (values <= quantiles_of(*sketch.points(), shares)).mean(axis=0)
+    assert sketch.points(slice(None))[0].size <= POINTS
+    below = (values <= quantiles_of(*sketch.points(slice(None)), shares)).mean(axis=0)
     assert below == pytest.approx(shares, abs=0.004)
