@@ -88,9 +88,10 @@ class Blurred(Release):
         borrowed = np.maximum(exact.mean**2, spread.max(axis=1, keepdims=True)) / 100
         draw = self._draws(rows, round_number)
         self._copy(rows, exact, np.where(varies, spread, borrowed)[rows], draw)
+        # The other stages may measure their copies against this one.
+        self._has_news, self._summary = True, None
         for stage in self._others:
             stage.release(rows, draw)
-        self._has_news, self._summary = True, None
         afresh: Bools = state["has_drifted"] & is_full & ~state["is_held"]
         state["has_drifted"][afresh] = False
         return afresh if afresh.any() else None

@@ -13,19 +13,26 @@ from colme.protocol.readings import Readings
 @pytest.mark.parametrize("release", ["exact", "blurred"])
 def test_few_samples_lean_on_the_fleets_shape(release):
     random = np.random.default_rng(0)
-    truth = stats.expon(random.normal(100, 3, (150, 1)), random.lognormal(0, 0.5, (150, 1)))
-    samples = truth.rvs((150, 12), random_state=random)
+    truth = stats.expon(random.normal(100, 3, (300, 1)), random.lognormal(0, 0.5, (300, 1)))
+    # A blurred release is made at the 13th sample, so that peers hear of all.
+    samples = truth.rvs((300, 13), random_state=random)
     found = colme.simulate(
         data=samples, quantiles=[0.95, 0.5], release=release, settle=30
     ).estimates
     for share in (0.5, 0.95):
         beyond = truth.sf(found[f"q{share}"][:, None])
         assert beyond.mean() == pytest.approx(1 - share, abs=0.02 if share > 0.5 else 0.05)
-    rest = truth.rvs((150, 1000), random_state=random)
+    rest = truth.rvs((300, 1000), random_state=random)
     guesses = found["q0.95"], np.quantile(samples, 0.95, axis=1), np.quantile(samples, [0.95])
     misses = (rest - guess[:, None] for guess in guesses)
     ours, *others = (np.maximum(0.95 * miss, -0.05 * miss).mean() for miss in misses)
     assert ours < min(others)
+
+
+def test_blurring_does_not_bias_the_tail_of_a_few_samples():
+    samples = np.random.default_rng(0).normal(10, 3, (200, 5))
+    found = colme.simulate(data=samples, quantiles=0.95, release="blurred", settle=30).estimates
+    assert found["q0.95"].mean() == pytest.approx(stats.norm(10, 3).ppf(0.95), abs=1.2)
 
 
 def test_each_coordinate_has_its_own_and_bills_are_never_negative():
