@@ -143,8 +143,9 @@ class NodePipeline(Pipeline):
             return super()._spread(own)
         firsts = self._firsts()
         spread = main.last(firsts, self._metric[firsts]).spread(own.take(firsts))[self._metric]
-        for speaker in self._sides:
-            for rows in () if speaker.is_idle else self._blocks(self._order):
+        # A side is still idle in the round that brings its first rows.
+        for speaker in self._sides if self.families.apart() is not None else ():
+            for rows in self._blocks(self._order):
                 side, some = cast(Side[Any], speaker.last(rows, self._metric[rows])), own.take(rows)
                 if (answers := side.answers(some)).any():
                     spread[rows[answers]] = side.spread(some)[answers]

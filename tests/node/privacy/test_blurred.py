@@ -5,9 +5,11 @@ import pytest
 
 import colme
 from colme.estimate import registry
+from colme.node.core.boundary import NewSamples
 from colme.protocol.control import Report, Reset
 from colme.protocol.records import agent_state, records_from
 from support.fleet import live_job
+from support.samples import new_samples
 
 AGENTS, SAMPLES = 120, 200
 FLEET = {"ring": (1, 7), "drift": False, "apart": True}
@@ -213,6 +215,16 @@ def test_a_newcomers_close_samples_hide_in_the_fleets_spread(wiretap):
     count, mean = overheard(tap)[-1, ::2, :2].T
     assert (count == 2).all()
     assert np.std(2 * mean) > 2
+
+
+def test_a_running_nodes_first_rows_with_errors_hide_in_those_errors(wiretap):
+    tap = wiretap(AGENTS, key="invited", step="off")
+    tap.run(8)
+    rows = new_samples(dict.fromkeys(range(AGENTS), (5, 5.001))).records
+    tap.submit(NewSamples(rows._replace(error=np.ones(rows.size))))
+    tap.run(5)
+    assert (tap.reported["count"] == 2).all()
+    assert np.std(2 * tap.reported["local_mean"]) > 1
 
 
 @pytest.mark.parametrize(
