@@ -36,7 +36,7 @@ STALE, FEW_SERIES = 0.03, 1000
 RENEWED_SHARE = 0.02
 # As in Trickle, it takes twice the gap for every few messages past so many, while all is known.
 # So a fit that circles for ever falls quiet too. A round of rest makes up for part of a message.
-PATIENCE, DOUBLING, REST = 30, 5, 0.25
+PATIENCE, DOUBLING, REST = 60, 5, 0.25
 # Rounds after the last change: for a new release to listen, and for a model's Newton steps.
 LINGER = 4
 BLOCK_VALUES = 8192

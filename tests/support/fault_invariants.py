@@ -182,6 +182,9 @@ def each_sample_is_scored_once(outcome):
     counts = np.arange(1, ROUNDS + 1)[:, None, None]
     surprises = streams[1:] - (streams.cumsum(axis=0) / counts)[:-1]
     expected = (surprises**2 / counts[1:]).sum(axis=(0, 2))
+    if outcome.schedule.data is not None:
+        # A settled table is scored on each sample left out in turn: n times σ² / (n − 1).
+        expected[:] = settings.dimensions * settings.sigma**2 * ROUNDS / (ROUNDS - 1)
     np.testing.assert_allclose(
         np.sort(outcome.cluster.database.scores()["alone"]), np.sort(expected)
     )
