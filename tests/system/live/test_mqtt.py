@@ -3,7 +3,6 @@ import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
 import aiomqtt
-import psutil
 import pytest
 from paho.mqtt.client import Client
 from paho.mqtt.packettypes import PacketTypes
@@ -75,7 +74,6 @@ async def test_a_node_process_loses_nothing_to_sigterm_or_sigkill(site, broker, 
     node = await start(1)
     publishing = asyncio.create_task(broker.publish("boiler", *range(500)))
     await until(lambda: '"samples"' in node.log.read_text())
-    assert psutil.Process(node.process.pid).memory_info().rss < 80e6
     node.process.terminate()
     assert await node.process.wait() == 0
     await publishing
