@@ -114,8 +114,9 @@ class Node:
         with contextlib.closing(State.among(folders) if folders else State(options.state)) as state:
             core = Core(self._setup(state), state.parts(), monotonic())
             if state.folder:
-                resumed = counted(int(core.view.received), "sample")
-                log.info("keeping its state in %s, and resuming with %s", state.folder, resumed)
+                kept = int(core.view.received)
+                resumed = f", and resuming with {counted(kept, 'sample')}" if kept else ""
+                log.info("keeping its state in %s%s", state.folder, resumed)
             elif state.later:
                 log.info("any live samples will be kept in %s; see --state", state.later[0])
             self._driver = driver = Driver(core, state, self.milestones, security, self._address_on)

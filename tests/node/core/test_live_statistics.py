@@ -15,6 +15,7 @@ from support.virtual_network import Network
 ALGORITHMS = ["b-colme", "c-colme", "eb-colme"]
 NODES, HOSTED = 2, 12
 AGENTS = NODES * HOSTED
+FIXED = {"live": True, "agents": AGENTS, "drift": False, "step": "off"}
 
 
 class Sensors:
@@ -64,7 +65,7 @@ def live():
     with contextlib.ExitStack() as stack:
 
         def start(means, rates, **settings):
-            job = prepare(Experiment(**{"live": True, "agents": AGENTS, "drift": False} | settings))
+            job = prepare(Experiment(**FIXED | settings))
             cluster = Cluster(job, Network(random.Random(0), 0.01))
             stack.callback(cluster.close)
             for node in range(NODES):
