@@ -12,6 +12,7 @@ import pytest
 from colme.coordinator.service import Coordinator
 from colme.deploy.resuming import prepare_to_resume
 from colme.net.security import Security
+from colme.node.core.boundary import Awaited
 from colme.settings.experiment import Experiment
 from support.live import until
 from support.stored_runs import (
@@ -66,8 +67,7 @@ async def test_a_live_run_carries_on(kept, site):
         for name, node in nodes.items():
             posted = run.posted(name)
             assert (await node.post(posted[-1:], key="last"))[1]["accepted"] == 0
-            # Where nodes gossip, rounds end once nobody has news.
-            last = said[name]["round"] + (0 if coordinator.run.settings.by_node else 8)
+            last = said[name]["round"] + 8
             await until(lambda node=node, last=last: is_past(node, last))
             now = await node.shows(samples=len(posted), live_links=said[name]["live_links"])
             assert now["local_mean"] == pytest.approx(np.mean(values_of(posted), axis=0).tolist())
@@ -84,6 +84,8 @@ async def test_a_live_run_carries_on(kept, site):
 
 
 async def is_past(node, round_number):
+    """A quiet node runs no round unless it is asked to."""
+    node.node.intake.driver.submit(Awaited())
     return (await node.get())["round"] > round_number
 
 
