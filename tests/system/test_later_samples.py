@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import colme
+from colme.node.core.boundary import Awaited
 from colme.protocol.errors import InputError
 from support.live import until
 from support.members import club
@@ -85,9 +86,14 @@ async def test_a_gateway_with_its_journal_and_the_invitations(restore, club):
 async def test_a_private_gateway_releases_nothing_twice_and_keeps_its_promise(restore, club):
     released = json.loads((restore("private") / "kept/released.json").read_text())
     assert all(released[name] != pytest.approx(mean) for name, mean in MEANS.items())
-    await reopen(club, "private", privacy=None)
+    hub = await reopen(club, "private", privacy=None)
     start = club.coordinator.status().round
-    await until(lambda: club.coordinator.status().round > start + 100)
+
+    def has_gone_on():
+        hub.node.intake.driver.submit(Awaited())  # A quiet node runs no round unasked.
+        return club.coordinator.status().round > start + 100
+
+    await until(has_gone_on)
     series = (await club.ask("GET", "/api/estimates"))["series"]
     assert {f"{row['agent']}/{row['metric']}": row["local_mean"] for row in series} == released
 
