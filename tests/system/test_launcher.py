@@ -77,6 +77,7 @@ def test_a_killed_fork_server_takes_the_nodes_along_and_ends_the_run(colme_comma
     assert survivors(nodes) == []
 
 
+@pytest.mark.system
 def test_a_dead_node_degrades_the_run(colme_command, tmp_path):
     settings = "--agents 3 --rounds 400 --interval 0.01 --peer-timeout 2 --no-report --out out"
     run = colme_command("run", *settings.split())
@@ -88,6 +89,7 @@ def test_a_dead_node_degrades_the_run(colme_command, tmp_path):
     assert result.estimates["samples"][[0, 2]].tolist() == [400, 400]
 
 
+@pytest.mark.system
 def test_nodes_and_coordinator_start_in_any_order(colme_command, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"

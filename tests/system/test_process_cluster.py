@@ -22,6 +22,7 @@ def test_a_run_from_a_file_and_keywords_gives_the_simulated_results(colme_cluste
         cluster.wait_for_round(31)
 
 
+@pytest.mark.system
 def test_nodes_can_be_parted_cut_off_paused_and_killed(colme_cluster):
     cluster = colme_cluster(agents=3, peer_timeout=1, **ENDLESS)
     one, *others = cluster.nodes

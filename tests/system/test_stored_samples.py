@@ -48,6 +48,7 @@ def test_results_load_and_can_be_reported_and_explained(restore, tmp_path):
     assert "c-colme" in (tmp_path / "out" / "report.html").read_text()
 
 
+@pytest.mark.system
 def test_a_killed_experiment_carries_on(restore, tmp_path):
     site = restore("experiment")
     coordinator, *nodes = site.start(*PACED, agents=2)

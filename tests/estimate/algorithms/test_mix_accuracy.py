@@ -64,6 +64,7 @@ def test_agents_with_few_samples_are_pulled_towards_their_like():
     assert fleet.error_ratio(truth) < 0.15
 
 
+@pytest.mark.system
 def test_the_papers_experiment_is_solved_by_round_150():
     metrics = simulate(agents=10_000, rounds=155).metrics
     assert metrics["wrong_estimates"][149:].max() <= 0.01

@@ -68,6 +68,7 @@ def audited_epsilon(start, **settings):
 @pytest.mark.parametrize(
     "settings", [{}, {"algorithm": "b-colme", "dimensions": 3}], ids=["mix-colme", "vectors"]
 )
+@pytest.mark.system
 def test_the_audit_finds_no_more_than_epsilon(wiretap, settings):
     assert 0 < audited_epsilon(wiretap, **settings) <= 1
 

@@ -87,6 +87,7 @@ def explained(seen, sent, counts):
 
 
 @pytest.mark.parametrize("kind", ["normal", "rare", "linear", "logistic"])
+@pytest.mark.system
 def test_neither_a_neighbour_nor_the_coordinator_can_work_out_samples(wiretap, kind):
     tap, sent = played(wiretap, kind, key="invited")
     counts = np.array([records_from(s.agents, agent_state(1))["count"] for s in tap.snapshots])

@@ -112,6 +112,7 @@ def test_launchers_hand_out_the_users_certificate_or_refuse(secured):
         Credentials.for_run(Security(tls_ca=files[2]), tls=True)
 
 
+@pytest.mark.system
 def test_a_node_that_has_joined_outlasts_a_wrong_certificate(commands, tmp_path):
     ours, theirs = tls_variables(tmp_path / "ours"), tls_variables(tmp_path / "theirs")
     first = start_coordinator(commands, "--live", **ours)
