@@ -102,5 +102,9 @@ async def test_a_gateway_with_regressions(restore, club):
     restore("learning")
     hub = await reopen(club, "learning")
     await hub.shows({"agent": "c"}, samples=16)
-    answer = await hub.predict({"features": {"x": 1, "sky": "rain"}}, agent="c")
-    assert answer["prediction"] == pytest.approx(9, abs=0.05)
+
+    async def has_refitted():
+        answer = await hub.predict({"features": {"x": 1, "sky": "rain"}}, agent="c")
+        return answer["prediction"] == pytest.approx(9, abs=0.05)
+
+    await until(has_refitted)
