@@ -140,7 +140,7 @@ class MixColme(Family[Fleet]):
             outcome = read_by_range(self._own(own), heard.fleet, heard.audience, own.range)
         ends = own.mean[None] if own.ends is None else own.ends
         bounds = outcome.bounds(ends.reshape(len(ends), -1))
-        if valid := own.range or ValidRange.of(self.setup.settings):
+        if valid := ValidRange.of(self.setup.settings):
             size = own.mean.size
             bounds = bounds.within(Bounds(np.resize(valid.low, size), np.resize(valid.high, size)))
         estimate = bounds.clamp(outcome.estimate()).reshape(own.mean.shape)
