@@ -79,8 +79,11 @@ def outcomes(random, agent, row):
 
 
 def daily(random, agent, row):
-    value = 10 + agent % 2 + 3 * np.sin(2 * np.pi * 5 * row / 24) + random.normal(0, 0.5)
-    return {"time": f"2024-03-{1 + 5 * row // 24:02} {5 * row % 24:02}:00", "value": value}
+    """Agents start at different hours. While the fleet has seen fewer hours than it has
+    coefficients, its prior magnifies rounding, and a trace would pin that."""
+    hours = 5 * row + 12 * agent // 5
+    value = 10 + agent % 2 + 3 * np.sin(2 * np.pi * hours / 24) + random.normal(0, 0.5)
+    return {"time": f"2024-03-{1 + hours // 24:02} {hours % 24:02}:00", "value": value}
 
 
 def replay(value, rows=12, **more):
@@ -97,7 +100,7 @@ SIMULATIONS |= {
     "mix-colme-plain": settings_of("mix-colme"),
     "model-linear": replay(line, features=["x", "kind"]),
     "model-logistic": replay(outcomes, 16, features=["x"], model="logistic"),
-    "model-cycle": replay(daily, 16, cycle=["24h"], time_column="time"),
+    "model-cycle": replay(daily, 16, cycle=["24h"], time_column="time", degree=9),
     "model-liars": replay(line, features=["x"], faults=lie("huge")),
     "private-mix-colme": settings_of("mix-colme", **PRIVATE),
     "private-b-colme": settings_of("b-colme", **PRIVATE),
@@ -158,7 +161,6 @@ class Site:
 
     settings: dict
     metrics: tuple = ("",)
-    features: int = 0
     tolerance: float | None = None
     """Of pooled figures, where they depend on the round in which each link was made."""
 

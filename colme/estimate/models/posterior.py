@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from colme.estimate.algebra import dot, product_trace, times
+from colme.estimate.algebra import dot, product_trace
 from colme.protocol.arrays import Floats
 
 UNUSUAL = 0.002
@@ -47,25 +47,45 @@ class Parts(NamedTuple):
     fits: Floats
 
 
+def _solved(system: Floats, sides: Floats) -> tuple[Floats, Floats]:
+    """The inverse, and the solutions for sides of shape (agents, sets, width).
+
+    With few rows and little noise the system is nearly singular, and multiplying by its inverse
+    would lose what the rows say.
+    """
+    width = system.shape[1]
+    identity = np.broadcast_to(np.eye(width), system.shape)
+    both = np.linalg.solve(system, np.concatenate((identity, sides.swapaxes(1, 2)), axis=2))
+    return both[..., :width], both[..., width:].swapaxes(1, 2)
+
+
+def _likelihood(evidence: Evidence, coefficients: Floats) -> Floats:
+    """Twice its log, less a constant, for coefficients of shape (agents, sets, width).
+
+    A fit is this at the posterior's mean, less the prior's penalty. Shorter forms of that sum
+    exist, but this one is level there, so rounding in the mean cannot decide between two fits.
+    """
+    return dot(coefficients, 2 * evidence.pull[:, None] - coefficients @ evidence.precision)
+
+
 def alone_of(evidence: Evidence, variances: Floats) -> Alone:
     """Ridge regression, with these prior variances of the coefficients."""
     root = np.sqrt(variances)
     outer = root[:, :, None] * root[:, None, :]
     system = evidence.precision * outer + np.eye(root.shape[1])
-    covariance = np.linalg.inv(system) * outer
-    coefficients = times(covariance, evidence.pull)
-    fit = dot(coefficients, evidence.pull) - np.linalg.slogdet(system)[1]
+    inverse, solution = _solved(system, (evidence.pull * root)[:, None])
+    covariance, coefficients = inverse * outer, solution[:, 0] * root
+    fit = _likelihood(evidence, coefficients[:, None])[:, 0] - np.linalg.slogdet(system)[1]
+    fit -= dot(coefficients, coefficients / variances)
     return Alone(coefficients, covariance, fit)
 
 
 def parts_of(evidence: Evidence, prior: Prior) -> Parts:
     precision, pull = evidence.precision, evidence.pull[:, None]
     system = precision @ prior.spread + np.eye(precision.shape[1])
-    damping: Floats = np.asarray(np.linalg.inv(system), np.float64)
-    gradients = pull - prior.centres @ precision
-    residuals = gradients @ damping.swapaxes(1, 2)
+    damping, residuals = _solved(system, pull - prior.centres @ precision)
     moves = residuals @ prior.spread
-    fits = dot(prior.centres, pull + gradients) + dot(gradients, moves)
+    fits = _likelihood(evidence, prior.centres + moves) - dot(residuals, moves)
     fits -= np.linalg.slogdet(system)[1][:, None]
     return Parts(damping @ precision, residuals, moves, damping, fits)
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from colme.estimate.models.fitted import coefficients_of
+from colme.estimate.models.posterior import Evidence, Prior, alone_of, parts_of
 from support.models import Fleet, as_outcomes, features_of, linear_rows
 
 RANDOM = np.random.default_rng(5)
@@ -150,3 +151,22 @@ def test_a_sharp_daily_pattern_is_no_drift_but_a_lasting_step_is(minutes):
     model = Fleet("mix-linear", 1, cycle="24h", drift=True).model
     assert model.learn_batch(0, rows) is None
     assert model.learn_batch(0, np.add(rows[: len(rows) // 3], [4, 12 * 86_400])) is not None
+
+
+@pytest.mark.parametrize("noise", [1e-10, 1e-12])
+def test_rounding_does_not_decide_whether_one_exact_row_is_unusual(noise):
+    """One row is one normal number, whose density under each prior needs no matrix."""
+    random, size = np.random.default_rng(0), 200
+    x = np.column_stack((np.ones(size), random.normal(size=size)))
+    y, centre = x[:, 1], np.array([0.0, 0.8])
+    evidence = Evidence(x[:, :, None] * x[:, None] / noise, x * y[:, None] / noise)
+    spread = np.tile(0.1 * np.eye(2), (size, 1, 1))
+    prior = Prior(np.ones((size, 1)), np.tile(centre, (size, 1, 1)), spread, 0 * spread)
+    odds = parts_of(evidence, prior).fits[:, 0] - alone_of(evidence, np.full((size, 2), 5.0)).fit
+
+    def twice_log_density(gap, variance):
+        return -(gap**2) / variance - np.log(variance)
+
+    length = (x**2).sum(axis=1)
+    expected = twice_log_density(y - x @ centre, 0.1 * length) - twice_log_density(y, 5 * length)
+    assert odds == pytest.approx(expected, abs=0.1)
