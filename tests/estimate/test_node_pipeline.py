@@ -77,6 +77,21 @@ def test_nodes_count_by_their_series(degree, peers):
     assert spreads == pytest.approx([math.sqrt(1 + 1.5**2 * 0.1 * 0.9)] * 4, abs=0.1)
 
 
+def test_the_fleets_mean_follows_a_change_and_does_not_overshoot():
+    rng = np.random.default_rng(0)
+    nodes = [node(rng, degree=2, temp=(200, 0)) for _ in range(3)]
+    ring, seen = [[1, 3], [0, 2], [1, 3], [0, 2]], []
+    gossip(nodes, 30, [[1, 2], [0, 2], [0, 1]])
+    before = mean_of(nodes)
+    nodes.append(node(rng, degree=2, temp=(200, 2)))
+    for _ in range(40):
+        gossip(nodes, 1, ring)
+        seen.append(np.mean([fleet_mean(one) for one in nodes]))
+    shares = (np.array(seen) - before) / (mean_of(nodes) - before)
+    assert np.nanmax(shares) < 1.05
+    assert shares[-1] > 0.95
+
+
 def test_a_node_passes_on_a_metric_that_it_lacks_and_adds_nothing_to_it():
     rng = np.random.default_rng(0)
     nodes = [

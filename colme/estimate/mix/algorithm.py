@@ -91,7 +91,7 @@ class MixColme(Family[Fleet]):
         voice = (own.samples > 0) & ~noise.stuck & heard.may_speak
         voice &= ~(decision.unusual & unconfirmed(own, fleet))
         fits = prior_statistics(own, noise, fleet, place, voice, reading.ordinary)
-        estimates = outcome.terms(voice, self.each(released.count))
+        estimates = outcome.terms(voice, self.each(released.count), fits[0])
         return tally, estimates, *noise_statistics(own, fleet), *fits
 
     def reach(self, fleet: Fleet) -> Terms:

@@ -15,7 +15,7 @@ from colme.estimate.mix.posterior import (
     most_surplus,
     refund_share,
 )
-from colme.estimate.mix.topics import Estimates, Fleet
+from colme.estimate.mix.topics import Estimates, Fleet, Whole
 from colme.estimate.stage import BLUR
 from colme.estimate.student import student_quantile
 from colme.protocol.arrays import Bools, Floats
@@ -83,12 +83,17 @@ class Outcome(NamedTuple):
         error: Floats = np.sqrt(1 - (1 - share) ** 2)
         return error
 
-    def terms(self, voice: Bools, count: Floats) -> Estimates:
-        """`count` is the true one, of which blurred samples are worth less."""
+    def terms(self, voice: Bools, count: Floats, fit: Whole) -> Estimates:
+        """`count` is the true one, of which blurred samples are worth less. `fit` is the agent's
+        term of the whole."""
         own, fleet, _, _, decision = self
         most, furthest = most_surplus(fleet), furthest_shift(fleet)
         shift = np.clip(own.mean + decision.move - fleet.whole.centre, -furthest, furthest)
         square = np.minimum(shift**2 + decision.variance, furthest**2)
+        # What the agent adds to the centre comes off the shift, or the fleet's mean has it twice.
+        whole = fleet.whole
+        share = per(fleet.census.weight, whole.weight) * (whole.weight > 0) * fit.weight
+        shift = np.clip(shift - share * (fit.centre - whole.centre), -furthest, furthest)
         return Estimates(
             refund_share(fleet) * fleet.estimates.room + decision.surplus,
             np.minimum(decision.room, most),
