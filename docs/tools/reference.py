@@ -178,7 +178,8 @@ def describe(words: tuple[str, ...], shared: list[tuple[str, str]]) -> Iterator[
     command = command_named(*words)
     yield f"## {' '.join(('colme', *words))}"
     first, *rest = help_paragraphs(command.help or "")
-    arguments = command.collect_usage_pieces(click.Context(command))[1:]
+    # A command keeps the help flag that its first context names, so this must name the real one.
+    arguments = command.collect_usage_pieces(click.Context(command, **root.context_settings))[1:]
     yield first + f" Its arguments are `{' '.join(arguments)}`." * (len(arguments) > 1)
     yield from rest
     rows, elsewhere = own_flags(words)
