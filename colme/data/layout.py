@@ -161,7 +161,7 @@ def _only_column(table: Table, times: list[int]) -> list[int]:
 def _agent_columns(table: Table, times: list[int]) -> list[int]:
     if not (insisted := table.settings.layout == "wide"):
         _require_header(table)
-    columns = []
+    columns, roles = [], {}
     for column, name in enumerate(table.header):
         role = _role(table, column) or ("text" if _is_text(table, column) else None)
         if column in times or not (name or table.samples(column)):
@@ -174,13 +174,17 @@ def _agent_columns(table: Table, times: list[int]) -> list[int]:
                 "each other column is an agent, pass --layout wide."
             )
         if role:
-            table.notes.append(f"{table.place(None, column)}: left out, as it holds {role}.")
+            roles[column] = role
         elif not name:
             raise InputError(f"{table.place(None, column)} has no name. Name its agent.")
         else:
             columns.append(column)
     if not columns:
         raise InputError(f"{table.place()}: no column holds samples. Use the header agent,value.")
+    times = times or _own_times(table, list(roles), columns[0])
+    for column, role in roles.items():
+        if column not in times:
+            table.notes.append(f"{table.place(None, column)}: left out, as it holds {role}.")
     if ambiguity := ambiguous_column(table, columns):
         column, what, remedy = ambiguity
         if not insisted:

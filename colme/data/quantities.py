@@ -18,6 +18,7 @@ from colme.system.textfile import quoted
 _KIND = re.compile(r"(?i)(sensor_?|data_?)?type|topic|channel|device_class")
 _SERIES = re.compile(r"(?i)_tags|name|key|element|property|n|_?measurement|metric\.(?!__name__).*")
 """These differ between agents as a matter of course."""
+_VAGUE = re.compile(r"(?i)payload|data|raw|sample|amount|number|^.?$")
 
 
 def check_quantities(
@@ -81,6 +82,12 @@ def _is_about_another(table: Table, name: str, value: str) -> bool:
     return any(own == measures.words_of(other).partition(" ")[0] for other in others)
 
 
+def _is_category(name: str, kinds: list[str], value: str) -> bool:
+    """Beside values whose name says what they are, such as `died`, a numbered `type` does not."""
+    is_vague = measures.is_value(value) or _VAGUE.search(value)
+    return name.lower() == "type" and not is_vague and all(map(cells.fitting_marks, kinds))
+
+
 def _check_column(
     table: Table, column: int, value: str, rows: Bools, series: Array
 ) -> tuple[str, str]:
@@ -114,6 +121,6 @@ def _check_column(
             + " If they are one quantity, pass --layout long."
             * (not (are_units and (is_sure or measures.is_value(value))))
         )
-    if is_mixed or not is_series:
+    if (is_mixed or not is_series) and not _is_category(name, kinds, value):
         table.notes.append(f"{told}, and all were read as one quantity.")
     return "", ""

@@ -72,6 +72,20 @@ def test_quantities_are_not_merged_in_silence(load):
     assert "one quantity" in load(lines, agent_column="host", value_column="load").notes[0]
 
 
+@pytest.mark.parametrize(
+    ("value", "kind", "warns"),
+    [
+        ("died", "2", False),
+        ("died", "urgent", True),
+        ("reading", "2", True),
+        ("payload", "2", True),
+    ],
+)
+def test_a_numbered_type_is_no_quantity_beside_values_with_a_name(load, value, kind, warns):
+    notes = load(f"agent,type,{value}\na,1,0\na,{kind},1\nb,1,1\n", value_column=value).notes
+    assert any("one quantity" in note for note in notes) == warns
+
+
 @pytest.mark.parametrize("rows", ["a   1.5   40\na         41\n", "a 1.5 40\na  41\n"])
 def test_a_blank_between_spaces_does_not_shift_the_row(load, rows):
     with pytest.raises(InputError, match="line 3: a cell is blank"):

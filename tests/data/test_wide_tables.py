@@ -39,6 +39,13 @@ def test_a_column_that_is_plainly_no_agent_is_left_out_with_a_note(load, name, c
     assert role in streams.notes[0]
 
 
+@pytest.mark.parametrize("name", ["time", "when"])
+def test_the_column_that_gives_the_times_is_not_called_left_out(load, name):
+    streams = load(with_column(name, [f"1971-01-01 0{hour}:00" for hour in range(3)]))
+    assert streams.times.tolist() == [365 * 86_400 + 3600 * hour for hour in range(3)] * 2
+    assert not any("left out" in note for note in streams.notes)
+
+
 @pytest.mark.parametrize(
     ("name", "cells", "flag"),
     [
