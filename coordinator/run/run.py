@@ -82,6 +82,7 @@ class Run:
             facts.settings, facts.chosen = self.settings.flat(), job.chosen
             facts.topology, facts.cuts = job.traits.topology, job.traits.cuts
             facts.based_on, facts.coordinates = job.based_on, job.coordinates
+            facts.units = job.streams.units if job.streams else {}
             if needs_links:
                 self.roster.relink()
 

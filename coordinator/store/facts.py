@@ -46,6 +46,8 @@ class Facts:
     based_on = Fact[str | None](None)
     """The nearest built-in algorithm. Format 1 lacks it."""
     coordinates = Fact[list[str]]([])
+    units = Fact[dict[str, str]]({})
+    """Of a table's metrics, where it names them."""
     wall_seconds = Fact(0.0)
     edges = Fact[bytes | None](None)
     first_edges = Fact[bytes | None](None)

@@ -18,7 +18,10 @@ def read_tracks(database: Database) -> list[Track]:
 
 
 def read_alerts(database: Database) -> list[Alert]:
-    alerts = [alert for track in read_tracks(database) for alert in track.alerts()]
+    alerts: list[Alert] = []
+    for track in read_tracks(database):
+        unit = database.facts.units.get(track.metric, "")
+        alerts += track.alerts(dict.fromkeys(track.agents, unit))
     for node, data in database.tracked("alerts"):
         own = set(database.placement(node).series)
         told = Alerts.model_validate_json(data).root

@@ -84,6 +84,20 @@ def test_the_commands_give_alerts_and_forecasts(result):
         result.forecast("3y")
 
 
+def test_an_alert_names_the_unit_of_its_metric(tmp_path):
+    table = TRUTH[:, :3].copy()
+    table[80:, 0] = 12.5
+    units = {"heat": "°C", "load": "kW", "other": None}
+    frame = pd.concat(long(table).assign(metric=m, unit=unit) for m, unit in units.items())
+    found = simulate(frame, metric_column="metric", out=tmp_path).to_frame("alerts")
+    assert dict(zip(found.metric, found.detail.str.partition(" since")[0], strict=True)) == {
+        "heat": "Every reading has been 12.5 °C",
+        "load": "Every reading has been 12.5 kW",
+        "other": "Every reading has been 12.5",
+    }
+    assert "12.5 kW" in CliRunner().invoke(alerts, [str(tmp_path)]).stdout
+
+
 def test_later_rows_jitter_and_a_wrong_date_change_nothing(table, result):
     frame = long(np.vstack([table[:30], table[30:40] + 9]))
     frame["time"] += pd.to_timedelta(np.random.default_rng(0).integers(-120, 120, len(frame)), "s")
