@@ -80,6 +80,7 @@ async def test_names_stay_text_behind_the_token(page, tmp_path):
                 await expect(page.locator("#refusal")).to_be_visible()
                 await expect(page.locator("#run")).to_be_hidden()
         await expect(page.locator("#curves-note")).to_contain_text("no error curves")
+        await expect(page.get_by_text("Live links")).to_have_count(2)
         await page.reload()
 
         await page.fill("#query", "<img")
@@ -190,6 +191,8 @@ async def test_an_alert_is_a_click_from_its_picture(page, tmp_path):
         await page.goto(run.url)
         await expect(page.locator("#alerts tbody tr").first).to_contain_text("No reading since")
         await expect(page.locator("#series th").nth(1)).to_have_text("now")
+        await expect(page.locator("#agents-chart")).to_be_visible()
+        await expect(page.get_by_text("Live links")).to_have_count(0)
         await page.locator("#alerts").get_by_role("button", name=names[0]).click()
         await expect(page.locator("#agent-track")).to_contain_text("In steps of 1h")
         await expect(page.locator("#agent-track .line")).to_have_count(4)

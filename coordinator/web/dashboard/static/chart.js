@@ -116,6 +116,10 @@ function paintChart(plot) {
   svg.append("g").attr("class", "brush").call(brush).selectAll("rect").attr("height", bottom);
 }
 
+/** A lone node pools its series within itself, so it has no use for links. */
+const needsNoLinks = ({ status, curves }) =>
+  status.live && status.nodes.length < 2 && !curves.live_links.some(Boolean);
+
 function drawCurves({ curves, status, epsilon, truth_is_file_mean }) {
   const common = status.live
     ? { rounds: curves.time.map((seconds) => 1000 * seconds), isTime: true, isStepped: true }
@@ -146,9 +150,10 @@ function drawCurves({ curves, status, epsilon, truth_is_file_mean }) {
     log: true,
   });
   const remaining = [{ label: "remaining", tone: "wrong", values: curves.wrong_links }];
+  const liveLinks = needsNoLinks({ status, curves }) ? [] : curves.live_links;
   const links = curves.wrong_links.some(Boolean)
     ? { ...shares, title: "Links between classes", series: remaining }
-    : { ...common, ...count("Live links", "links", curves.live_links) };
+    : { ...common, ...count("Live links", "links", liveLinks) };
   drawChart($("links-chart"), links);
   drawChart($("agents-chart"), {
     ...common,

@@ -38,7 +38,7 @@ function noticeOf({ status, error, folder, node_counts }) {
   }[status.state];
 }
 
-function showFigures({ status, wall_seconds, sent_bytes }) {
+function showFigures({ status, curves, wall_seconds, sent_bytes }) {
   const { wrong_estimates, wrong_estimates_local, mse, mse_local, live_links } = status.metrics;
   // With no classes, ε is a line that nobody drew.
   const wrong = status.metrics.wrong_links === null ? null : wrong_estimates;
@@ -61,6 +61,7 @@ function showFigures({ status, wall_seconds, sent_bytes }) {
   const digits = digitsFor([least, most]) - 1;
   const fleet = (value) => number(value, digits);
   const interval = [least, most].every(Number.isFinite) ? `${fleet(least)} to ${fleet(most)}` : "";
+  const isAlone = needsNoLinks({ status, curves });
   const figures = [
     ["Round", status.round, whole, outOf(status.rounds)],
     [
@@ -73,8 +74,8 @@ function showFigures({ status, wall_seconds, sent_bytes }) {
     ["Squared error", mse, (value) => number(value, 2), `${number(mse_local ?? 0, 2)} alone`],
     ["Fleet's mean", mean, fleet, interval],
     gain,
-    ["Live links", live_links, whole, ""],
-    ["Sent", sent_bytes, bytes, ""],
+    ["Live links", isAlone ? null : live_links, whole, ""],
+    ["Sent", isAlone ? null : sent_bytes, bytes, ""],
     ["Time", wall_seconds, duration, ""],
   ];
   const tile = ([label, value, format, aside]) =>
