@@ -54,6 +54,8 @@ def explain(database: Database, snapshot: RunSnapshot, name: str) -> Explanation
     # Events can be newer than the node's last snapshot, and would then contradict it.
     happened = happened[(happened["agent"] == agent) & (happened["round"] <= snapshot.rounds[row])]
     listed = np.sort(snapshot.listed[snapshot.listed[:, 0] == row, 1])
+    if snapshot.node_links is not None:  # Its links are only a way to draw who pools.
+        listed = np.setdiff1d(np.flatnonzero(snapshot.groups == snapshot.groups[row]), row)
     # An agent that is gone itself is shown as it last was.
     gone = ~snapshot.present[listed] & snapshot.present[row]
     partners = listed[~gone][:MAX_PARTNERS]

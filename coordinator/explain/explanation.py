@@ -106,7 +106,7 @@ class Explanation(Reading):
     summary: list[str]
     """All this in sentences."""
     partners: list[Partner]
-    """The agents at its live links; only some of them if there are very many."""
+    """The agents at its live links, or where nodes gossip, in its group. At most 100."""
     events: list[Event]
     """Oldest first."""
     earlier_events: int

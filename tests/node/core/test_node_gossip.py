@@ -70,6 +70,7 @@ def test_explain_names_the_nodes_and_an_evicted_series_is_alone_until_it_is_rese
 
     told = explained("west2")
     assert (told.live_links, told.group_size) == (3, 15)
+    assert len({partner.agent for partner in told.partners} - {"west2"}) == 14
     assert any("14 other agents" in line and "gossips with east." in line for line in told.summary)
     # This is the series that stands for its node in the coordinator's graph.
     evict(pair.coordinator.run, "west0")
