@@ -157,7 +157,8 @@ class Result(Outcome):
         except InputError:
             raise
         except OSError as error:
-            raise InputError(f"{path}: {error.strerror}; name a run's --out folder") from None
+            advice = "name a run's --out folder, once the run has ended"
+            raise InputError(f"{path}: {error.strerror}; {advice}") from None
         except (ValueError, KeyError, TypeError, EOFError, csv.Error, zipfile.BadZipFile) as error:
             raise InputError(f"{path} is damaged, or not as colme wrote it: {error}") from None
         models = Models.load(folder, summary.get("settings", {}))
