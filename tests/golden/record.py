@@ -34,15 +34,7 @@ def past_estimates(database, node, place, dimensions):
     return database.history(node, place, dimensions)[1]["estimate"]
 
 
-def new_samples(batches, features):
-    return NewBatches(batches)
-
-
-def predicted(view, series, row):
-    return view.predict(series, row[None].repeat(len(series), axis=0))
-
-
-live = (new_samples, View.series_estimates, predicted)
+live = (NewBatches, View.series_estimates)
 tracer = Tracer(make_job, collect_result, Database, EVENT_KINDS, past_estimates, *live)
 
 

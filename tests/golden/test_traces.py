@@ -12,7 +12,7 @@ from colme.deploy.prepare import prepare
 from colme.node.core.view import View
 from colme.protocol.records import EVENT_KINDS
 from colme.settings.experiment import Experiment
-from support.samples import new_samples, predicted
+from support.samples import new_samples
 
 
 def make_job(settings):
@@ -32,7 +32,6 @@ tracer = Tracer(
     past_estimates,
     new_samples,
     View.estimates,
-    predicted,
 )
 
 

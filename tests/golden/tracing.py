@@ -37,10 +37,9 @@ class Tracer:
     past_estimates: object
     """Given a database, a node, an agent's place on it and D, an array of shape (rounds, D)."""
     new_samples: object
-    """Given rows by series and how many features they have, an event."""
+    """Given rows by series, an event."""
     estimates: object
-    predicted: object
-    """Both are given a view and series, and this one then a row of features."""
+    """It is given a view and series."""
 
     def simulate(self, settings):
         with tempfile.TemporaryDirectory() as folder:
@@ -73,20 +72,17 @@ class Tracer:
                 cluster.start_node(name, 0, durable=True)
                 cluster.clock.run(cluster.clock.now + 2)
             for name, series in sensors.items():
-                rows = draws.normal(size=(len(series), 8, 1 + site.features))
-                rows[..., 0] += 2 * rows[..., 1:].sum(axis=2) + np.arange(len(series))[:, None]
-                batches = self.new_samples(dict(zip(series, rows, strict=True)), site.features)
+                rows = draws.normal(size=(len(series), 8, 1))
+                rows[..., 0] += np.arange(len(series))[:, None]
+                batches = self.new_samples(dict(zip(series, rows, strict=True)))
                 cluster.nodes[name].submit(batches, SaveSamples())
             cluster.clock.run(cluster.clock.now + FED_SECONDS)
             for name, series in sensors.items():
-                found = self._answers(cluster.nodes[name].view, series, site.features)
+                found = self._answers(cluster.nodes[name].view, series)
                 trace |= {f"{name}/{key}": column for key, column in found.items()}
         return trace
 
-    def _answers(self, view, series, features):
-        if features:
-            found = self.predicted(view, series, np.ones(features))
-            return {name: list(column) for name, column in found.items()}
+    def _answers(self, view, series):
         estimates = [each.model_dump() for each in self.estimates(view, series)]
         return {name: [each[name] for each in estimates] for name in ANSWERS}
 
