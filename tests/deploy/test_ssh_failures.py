@@ -11,6 +11,7 @@ import pytest
 from colme.deploy.ssh import connect
 from colme.deploy.ssh.hosts import Login
 from colme.protocol.errors import ColmeError, InputError
+from support.ssh_lab import ssh_server
 
 asyncssh = connect.asyncssh
 
@@ -37,19 +38,9 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 async def port(folder):
-    host_key, user_key = (asyncssh.generate_private_key("ssh-ed25519") for _ in range(2))
-    user_key.write_private_key(folder / "lab_key")
-    allowed = asyncssh.import_authorized_keys(user_key.export_public_key().decode())
-    async with asyncssh.listen(
-        "127.0.0.1",
-        0,
-        server_factory=Jump,
-        server_host_keys=host_key,
-        authorized_client_keys=allowed,
-    ) as server:
-        entry = f"[127.0.0.1]:{server.get_port()} {host_key.export_public_key().decode()}"
-        (folder / "known_hosts").write_text(f"a-damaged-line\n{entry}")
-        yield server.get_port()
+    async with ssh_server(folder / "lab_key", server_factory=Jump) as (port, known):
+        (folder / "known_hosts").write_text(f"a-damaged-line\n{known}")
+        yield port
 
 
 @pytest.fixture

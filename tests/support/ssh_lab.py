@@ -100,22 +100,25 @@ async def run_in_shell(session):
 
 
 @contextlib.asynccontextmanager
-async def loopback_host(folder):
-    """One host, whose Python has no colme and no libraries but those that are sent."""
+async def ssh_server(key_file, **options):
+    """On loopback, for a new key that it writes. Gives its port and its line of known_hosts."""
     host_key, user_key = (asyncssh.generate_private_key("ssh-ed25519") for _ in range(2))
-    user_key.write_private_key(folder / "key")
+    user_key.write_private_key(key_file)
     allowed = asyncssh.import_authorized_keys(user_key.export_public_key().decode())
     async with asyncssh.listen(
-        "127.0.0.1",
-        0,
-        server_factory=Forwarding,
-        server_host_keys=host_key,
-        authorized_client_keys=allowed,
-        process_factory=run_in_shell,
-        encoding=None,
+        "127.0.0.1", 0, server_host_keys=host_key, authorized_client_keys=allowed, **options
     ) as server:
         port = server.get_port()
-        (folder / "known").write_bytes(b"[127.0.0.1]:%d %b" % (port, host_key.export_public_key()))
+        yield port, f"[127.0.0.1]:{port} {host_key.export_public_key().decode()}"
+
+
+@contextlib.asynccontextmanager
+async def loopback_host(folder):
+    """One host, whose Python has no colme and no libraries but those that are sent."""
+    async with ssh_server(
+        folder / "key", server_factory=Forwarding, process_factory=run_in_shell, encoding=None
+    ) as (port, known):
+        (folder / "known").write_text(known)
         (folder / "config").write_text(
             f"IdentityFile {folder}/key\nIdentityAgent none\nUserKnownHostsFile {folder}/known\n"
         )
