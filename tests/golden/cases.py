@@ -100,7 +100,7 @@ SIMULATIONS |= {
     "mix-colme-plain": settings_of("mix-colme"),
     "model-linear": replay(line, features=["x", "kind"]),
     "model-logistic": replay(outcomes, 16, features=["x"], model="logistic"),
-    "model-cycle": replay(daily, 16, cycle=["24h"], time_column="time", degree=9),
+    "model-staggered-cycle": replay(daily, 16, cycle=["24h"], time_column="time", degree=9),
     "model-liars": replay(line, features=["x"], faults=lie("huge")),
     "private-mix-colme": settings_of("mix-colme", **PRIVATE),
     "private-b-colme": settings_of("b-colme", **PRIVATE),
