@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from colme.estimate.algebra import symmetric
+from colme.estimate.tracking.blur import Cover, counts_of
 from colme.estimate.tracking.grid import HOUR, Grid
 from colme.estimate.tracking.rows import Rules
 from colme.estimate.tracking.tracker import Tracker
@@ -25,6 +27,38 @@ def tracked(table, grid=None, hear=lambda step, total: total, **rules):
     for step, readings in enumerate(table):
         tracker.learn(hear(step, tracker.terms(step, readings)))
     return tracker
+
+
+def blurred(table, sizes):
+    """Live nodes with so many series each. Returns them, and each step's terms by node."""
+    shares, rng = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1]), np.random.default_rng(1)
+    nodes, told = [Tracker(Grid.of(HOUR), share) for share in shares], []
+    for step, row in enumerate(table):
+        counts = [counts_of(np.isfinite(row[share]).sum(), len(sizes) - 1) for share in shares]
+        terms = [
+            node.terms(step, row[share], Cover.of(rng.normal(size=len(share)), own, sum(counts)))
+            for node, share, own in zip(nodes, shares, counts, strict=True)
+        ]
+        for node in nodes:
+            node.learn(sum(terms))
+        told.append(terms)
+    return nodes, np.array(told)
+
+
+def explained(table, common, heard):
+    """The share of each series' rest that a curious peer explains, by the better of two fits.
+
+    It has `heard` the totals less its own terms, and knows all that the fleet has in common.
+    """
+    rest, common, heard = (table - common)[100:], common[100:], heard[100:]
+    signals = [np.linalg.pinv(symmetric(sums[1:37])) @ sums[37:45] for sums in heard]
+    shares = []
+    for known in (heard[:, 37:59], np.column_stack([signals, heard[:, 37:59]])):
+        design = np.column_stack([np.ones(len(rest)), common[:, :3], known])
+        fitted, _, rank, _ = np.linalg.lstsq(design, rest)
+        left = ((rest - design @ fitted) ** 2).mean(axis=0) / (1 - rank / len(rest))
+        shares.append(1 - left / rest.var(axis=0))
+    return max(shares, key=np.mean)
 
 
 def column(tracker, name):

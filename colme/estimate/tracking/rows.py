@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from colme.estimate.tracking.blur import Heard, Voice
 from colme.estimate.tracking.faults import Faults
 from colme.estimate.tracking.grid import Grid
 from colme.estimate.tracking.habits import Shapes
@@ -38,6 +39,7 @@ class Rows(Part):
         # Any numbers that differ between series will do, and these need no generator.
         noise = np.sin(np.outer(keys % 100_003 + 1, np.arange(1, SIGNALS + 1) ** 0.5) * 1e3)
         self.loadings = Loadings(0.15 * noise)
+        self.voice = Voice(0.15 * noise)
         self.implied = Implied(series, len(grid.seasons))
         self.leads = Leads(series, regressors, rules.level)
         self.faults = Faults(series)
@@ -49,10 +51,11 @@ class Rows(Part):
 
 
 class Fleet(Part):
-    """What follows from the sums alone."""
+    """What follows from the sums, with the exact terms of this node in place of those it told."""
 
     def __init__(self, grid: Grid, regressors: Regressors) -> None:
         self.signals = Signals()
+        self.heard = Heard()
         self.shapes = Shapes(1, grid.season_phases, grid.season_steps)
         self.priors = np.tile(regressors.rules[:3], (len(LEADS), 1, 1))
         self.steps = np.zeros(2, np.int64)

@@ -24,8 +24,8 @@ LARGEST = 10
 """Signals have a deviation near 1, so a sum that implies more than this is not believed."""
 
 
-def _rate(count: Floats) -> Floats:
-    return np.maximum(HASTE / (count + HASTE + 1), 1 / MEMORY)
+def _rate(count: Floats, haste: float = HASTE) -> Floats:
+    return np.maximum(haste / (count + haste + 1), 1 / MEMORY)
 
 
 class Term(NamedTuple):
@@ -84,12 +84,18 @@ class Loadings(Part):
     def loading(self) -> Floats:
         return self.fitted[:, 1:]
 
-    def term(self, z: Floats, weight: Floats) -> Term:
-        return Term(weight / np.maximum(self.noise, LEAST_NOISE), z - self.fitted[:, 0])
+    @property
+    def precision(self) -> Floats:
+        return 1 / np.maximum(self.noise, LEAST_NOISE)
 
-    def sums(self, term: Term) -> tuple[Floats, Floats]:
-        weighed = self.loading.T * term.precision
-        return weighed @ self.loading, weighed @ term.value
+    def term(self, z: Floats, weight: Floats) -> Term:
+        return Term(weight * self.precision, z - self.fitted[:, 0])
+
+    def sums(self, term: Term, signals: int = SIGNALS) -> tuple[Floats, Floats]:
+        """J and h, with zeros beyond the first `signals`."""
+        loading = self.loading * (np.arange(SIGNALS) < signals)
+        weighed = loading.T * term.precision
+        return weighed @ loading, weighed @ term.value
 
     def learn(self, z: Floats, weight: Floats, signals: Signals, due: Bools) -> None:
         self.count += weight
@@ -119,12 +125,19 @@ class Implied(Part):
         """The mean absolute residual, in the series' unit."""
         self.variance = np.ones(series)
 
+    def rest(self, signals: Signals) -> Floats:
+        """The variance that the fleet does not share. With the doubt of the signals left in it,
+        blur would feed on the blur of peers."""
+        loading = self.fitted[:, 1 : 1 + SIGNALS]
+        return np.maximum(self.variance - dot(loading @ signals.doubt, loading), self.variance / 2)
+
     def learn(self, x: Floats, z: Floats, weight: Floats, loadings: Loadings, due: Bools) -> None:
         self.count += weight
         rate = weight * _rate(self.count)
         missed = np.abs(z - dot(x, self.fitted))
         fade(self.error, np.minimum(missed, 6 * self.error + 1e-3), rate)
-        fade(self.variance, missed**2, rate)
+        # The first residuals are many times too large, and blur goes by this.
+        fade(self.variance, missed**2, weight * _rate(self.count, 3 * HASTE))
         weight = weight / np.maximum(missed / (HUBER * self.error + 1e-9), 1)
         self.gram *= (1 - rate)[:, None, None]
         self.gram += np.einsum("ni,nj->nij", x * weight[:, None], np.column_stack([x, z]))

@@ -6,6 +6,7 @@ import numpy as np
 
 from colme.estimate.algebra import dot
 from colme.estimate.tracking import hindsight
+from colme.estimate.tracking.blur import CROWD, THRONG, Cover
 from colme.estimate.tracking.grid import Grid
 from colme.estimate.tracking.history import Past
 from colme.estimate.tracking.leads import EXPECTED, FORECAST, LEADS, between
@@ -18,8 +19,6 @@ from colme.estimate.tracking.sums import Sums, could_hold
 from colme.protocol.arrays import Bools, Floats, Ints
 
 LARGEST_Z = 8
-BLUR = 2
-"""The variance of blur, over that of the part of a reading that peers do not share."""
 
 
 def _band(middle: Floats, width: Floats) -> Floats:
@@ -50,6 +49,14 @@ class _Said(NamedTuple):
     term: Term
     errors: Floats
     unease: Floats
+    off: Floats
+    vector: Floats
+
+
+class _Told(NamedTuple):
+    """What peers get in place of that, where it is blurred."""
+
+    z: Floats
     vector: Floats
 
 
@@ -79,12 +86,12 @@ class Tracker:
         return (readings >= self.rules.low) & (readings <= self.rules.high)
 
     def terms(
-        self, step: int, readings: Floats, blur: Floats | None = None, *, shared: bool = True
+        self, step: int, readings: Floats, cover: Cover | None = None, *, shared: bool = True
     ) -> Floats:
         """What these series add to the fleet's sums. A missing reading is NaN.
 
-        With `blur`, a secret standard normal for each series, all that is told comes from blurred
-        readings. Unless `shared`, nothing is told.
+        With a `cover`, peers are told blurred readings, and these series still hear each other's
+        exact ones. Unless `shared`, nothing is told.
         """
         own, faults = self.rows.own, self.rows.faults
         scale, seasons, origins = own.scale, self._seasons(step), own.origins(step)
@@ -99,45 +106,64 @@ class Tracker:
         x = self._regressors.at(origins, lead, *seasons)
         z = np.where(own.known, (bent - scale.centre) / scale.unit, 0)
         self._now = _Step(step, given, readings, usable, seasons, origins, lead, bases, x, bent, z)
-        self._said = self._say(self._now, blur, shared)
-        return self._said.vector
+        self._said = self._say(self._now, shared)
+        self._told = self._blurred(self._said, cover) if cover and shared else None
+        return (self._told or self._said).vector
 
-    def _say(self, now: _Step, blur: Floats | None, shared: bool) -> _Said:
+    def _say(self, now: _Step, shared: bool) -> _Said:
         rows, own, leads = self.rows, self.rows.own, self.rows.leads
         speaks = now.usable & own.known & ~rows.faults.shifts.suspect & shared
         z = within(now.z, LARGEST_Z)
-        if blur is not None:
-            z = z + blur * np.sqrt(BLUR * rows.implied.variance)
         term = rows.loadings.term(z, speaks.astype(np.float64))
-        exact = shared and blur is None
-        tells = speaks & exact
-        due = tells[:, None] & (now.lead[:, :-1] < 2 * LEADS) & (leads.count > 2)
+        due = speaks[:, None] & (now.lead[:, :-1] < 2 * LEADS) & (leads.count > 2)
         moved = now.bent[:, None] - now.bases
         missed = moved[:, :-1] - dot(leads.weights[:, :, 0], now.x[:, :-1])
         errors = np.stack([due, due * within(missed / (leads.errors[..., 0] + TINY), 9)], axis=1)
         off = within((moved[:, -1] - own.levels.apart[:, 2]) / own.scale.unit, 4)
         judges = own.known & ~np.isnan(now.given) & shared
-        # That a reading is wild shows even under blur, since it has no voice.
-        is_told = judges & (exact | (rows.faults.watch.wild > 0))
-        unease = np.column_stack([judges, is_told * rows.faults.unease])
+        unease = np.column_stack([judges, judges * rows.faults.unease])
         turn = now.number % len(LEADS)
-        votes = np.minimum(leads.count[:, turn] / 100, 1) * exact
+        votes = np.minimum(leads.count[:, turn] / 100, 1) * shared
         sums = Sums(
             float(speaks.sum()),
             *rows.loadings.sums(term),
-            np.array([tells.sum(), off @ tells]),
+            np.array([speaks.sum(), off @ speaks]),
             unease.sum(axis=0),
             errors.sum(axis=0),
             np.append(votes.sum(), votes @ leads.weights[:, turn, :3][:, self._fitted]),
         )
-        return _Said(z, term, errors, unease, sums.packed())
+        return _Said(z, term, errors, unease, off, sums.packed())
+
+    def _blurred(self, said: _Said, cover: Cover) -> _Told:
+        rows, exact, speaks = self.rows, Sums.unpacked(said.vector), said.term.precision > 0
+        rows.voice.begin(rows.loadings)
+        loadings = rows.voice.loadings
+        blur = self.fleet.heard.blur(cover, loadings, speaks)
+        rest = (
+            rows.implied.rest(self.fleet.signals) if cover.most >= CROWD else rows.implied.variance
+        )
+        noise = cover.draws * np.sqrt(blur * rest)
+        in_crowd, in_throng = cover.chorus >= CROWD, cover.chorus >= THRONG
+        # That a reading is wild shows in any fleet, since it has no voice.
+        unease = said.unease[:, 1] @ (in_crowd | (rows.faults.watch.wild > 0))
+        sums = Sums(
+            exact.voices,
+            *loadings.sums(loadings.term(said.z + noise, speaks.astype(np.float64)), cover.signals),
+            np.array([exact.voices, (said.off + noise) @ speaks]) * in_crowd,
+            np.array([exact.unease[0], unease]),
+            exact.errors * in_throng,
+            exact.weights * in_throng,
+        )
+        return _Told(said.z + noise, sums.packed())
 
     def learn(self, total: Floats | None) -> None:
         """Finish the step with the fleet's sums. With None, this node's series are the fleet."""
         now, said, rows, fleet = self._now, self._said, self.rows, self.fleet
         own, leads, scale = rows.own, rows.leads, rows.own.scale
-        sound = total is None or could_hold(total, said.vector)
-        sums = Sums.unpacked(total if total is not None and sound else said.vector)
+        told = (self._told or said).vector
+        sound = total is None or could_hold(total, told)
+        total = total if total is not None and sound else told
+        sums = Sums.unpacked(total - told + said.vector if self._told else total)
         credible = fleet.signals.update(sums.information, sums.evidence)
         fleet.distrust[0] = max(0.9 * fleet.distrust[0], not (sound and credible))
         speaks, known = said.term.precision > 0, own.known
@@ -171,6 +197,11 @@ class Tracker:
         due = (scale.count < 100) | (now.number % 4 == 0)
         weight = (learns & known & ~rows.faults.shifts.suspect) * float(credible)
         rows.loadings.learn(said.z, weight * (speaks | heard), fleet.signals, due)
+        if self._told:
+            believed = fleet.heard.update(Sums.unpacked(total), Sums.unpacked(told))
+            rows.voice.loadings.learn(
+                self._told.z, weight * speaks * believed, fleet.heard.signals, due
+            )
         rows.implied.learn(implying, within(now.z, LARGEST_Z), weight * heard, rows.loadings, due)
         rest = (now.z - dot(implying, rows.implied.fitted)) * scale.unit * heard
         own.learn(now.number, phases, now.readings, tame, learns, now.seasons, rest, leads.unrest)
@@ -233,7 +264,10 @@ class Tracker:
         if sums.weights[0] > 0.005:
             start = self._regressors.rules[:3][self._fitted]
             mean = within(sums.weights[1:] / sums.weights[0], 1.5)
-            self.fleet.priors[turn][self._fitted] = mean + (start - mean) / max(sums.voices, 1)
+            own = Sums.unpacked(self._said.vector)
+            # Short of a throng, peers keep their weights to themselves.
+            voters = sums.voices if sums.weights[0] > own.weights[0] + 0.005 else own.voices
+            self.fleet.priors[turn][self._fitted] = mean + (start - mean) / max(voters, 1)
 
     def late(self, step: int, readings: Floats) -> None:
         """Take readings of a step that has closed. No peer hears of them."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
+from colme.estimate.tracking.blur import Cover
 from colme.estimate.tracking.faults import FLAGS
 from colme.estimate.tracking.grid import ENOUGH_INTERVALS, Grid, intervals_of, regular_step
 from colme.estimate.tracking.kinds import as_bearings, plain
@@ -45,7 +46,7 @@ class Follower:
         self.is_irregular = False
         """Whether enough readings have shown no step."""
         self.pages = pages.Pages()
-        self._told: tuple[Floats | None, bool] = None, True
+        self._told: tuple[Cover | None, bool] = None, True
 
     @property
     def grid(self) -> Grid:
@@ -207,10 +208,10 @@ class Follower:
             self.closed = self._take(self.next)
         return self.closed
 
-    def terms(self, blur: Floats | None, *, shared: bool) -> Floats:
+    def terms(self, cover: Cover | None, *, shared: bool) -> Floats:
         assert self.tracker is not None
-        self._told = blur, shared
-        return self.tracker.terms(self.next, self.closed, blur, shared=shared)
+        self._told = cover, shared
+        return self.tracker.terms(self.next, self.closed, cover, shared=shared)
 
     def learn(self, total: Floats | None) -> None:
         assert self.tracker is not None

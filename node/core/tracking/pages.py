@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from colme.estimate.tracking.blur import Cover
 from colme.estimate.tracking.tracker import Tracker
 from colme.node.core.checkpoint import pack_record, unpack_record
 from colme.protocol.arrays import Floats
@@ -34,8 +35,8 @@ def restore(tracker: Tracker, pages: Iterable[bytes]) -> None:
             if rest is None:
                 tracker.late(step, readings)
             else:
-                blur, shared, total = rest
-                tracker.terms(step, readings, blur, shared=shared)
+                cover, shared, total = rest
+                tracker.terms(step, readings, cover and Cover(*cover), shared=shared)
                 tracker.learn(total)
 
 
@@ -43,16 +44,16 @@ class Pages:
     def __init__(self) -> None:
         self.count = 0
         """How many are stored. With none, the next save is whole."""
-        self._told: list[tuple[int, Floats, tuple[Floats | None, bool, Floats | None] | None]] = []
+        self._told: list[tuple[int, Floats, tuple[Cover | None, bool, Floats | None] | None]] = []
         self._steps = 0
 
     def start_over(self) -> None:
         self.count, self._told, self._steps = 0, [], 0
 
     def note(
-        self, step: int, readings: Floats, rest: tuple[Floats | None, bool, Floats | None] | None
+        self, step: int, readings: Floats, rest: tuple[Cover | None, bool, Floats | None] | None
     ) -> None:
-        """`rest` is the blur, whether it shared, and the total; or None for late readings."""
+        """`rest` is the cover, whether it shared, and the total; or None for late readings."""
         self._told.append((step, readings, rest))
         self._steps += 1
         if self._steps > max(LEAST_STEPS, MOST_READINGS / (len(readings) + READINGS_A_STEP)):

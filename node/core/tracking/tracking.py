@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
+from colme.estimate.tracking.blur import COUNTS
 from colme.estimate.tracking.faults import FLAGS
 from colme.estimate.tracking.grid import Grid
 from colme.estimate.tracking.rows import Rules
@@ -18,7 +19,7 @@ from colme.node.core.peers import Peers
 from colme.node.core.series.provisional import unnumbered
 from colme.node.core.tracking.follower import COLUMNS, Follower
 from colme.node.core.tracking.pace import PAUSE_SECONDS, Clock, Pace
-from colme.node.core.tracking.stepper import COUNTS, Discretion, Stepper
+from colme.node.core.tracking.stepper import Discretion, Stepper
 from colme.node.core.tracking.waves import Links, Waves
 from colme.protocol.arrays import Array, Floats, Ints, ids_from
 from colme.protocol.control import Assignment
@@ -213,13 +214,13 @@ class Tracking:
         if question is None:
             had_tracker = stepper.follower.tracker is not None
             if is_due := self._is_due(stepper.follower):
-                stepper.close(now, has_company=bool(links))
+                stepper.close(now, len(links))
                 self.changes += stepper.question is None
             return is_due or had_tracker != (stepper.follower.tracker is not None)
         if question in waves.totals:
-            self._answer(stepper, waves.totals[question], len(links))
+            self._answer(stepper, waves.totals[question])
         elif not links or now < stepper.alone_until:
-            self._answer(stepper, None, len(links))
+            self._answer(stepper, None)
         elif question not in waves.open:
             leader = waves.leader if waves.leader is not None else min(self._node, *links)
             if leader != self._node and not passed(stepper.asked_at + CALLING_SECONDS):
@@ -240,13 +241,13 @@ class Tracking:
             max(stepper.asked_at, overdue_at if overdue_at < math.inf else 0) + 3 * self._patience
         )
 
-    def _answer(self, stepper: Stepper, total: Floats | None, neighbours: int) -> None:
-        stepper.answered(total, neighbours)
+    def _answer(self, stepper: Stepper, total: Floats | None) -> None:
+        stepper.answered(total)
         self.changes += stepper.question is None
 
     def _go_on_alone(self, stepper: Stepper) -> None:
         while stepper.question:
-            self._answer(stepper, None, 0)
+            self._answer(stepper, None)
 
     def _is_due(self, follower: Follower) -> bool:
         metric = follower.metric

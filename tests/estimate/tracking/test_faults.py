@@ -3,6 +3,7 @@ import copy
 import numpy as np
 import pytest
 
+from colme.estimate.tracking.blur import Cover, counts_of
 from colme.estimate.tracking.tracker import Tracker
 from support.weather import column, tracked, weather
 
@@ -55,7 +56,8 @@ def test_nor_when_a_small_fleet_of_blurred_readings_changes_its_unit(settled):
     table[70:] *= 1000
     tracker = Tracker(settled.grid, np.arange(6))
     for step, row in enumerate(table):
-        tracker.learn(tracker.terms(step, row, rng.normal(size=6)))
+        cover = Cover.of(rng.normal(size=6), counts_of(6, 1), counts_of(6, 1))
+        tracker.learn(tracker.terms(step, row, cover))
     assert not column(tracker, "flags").any()
 
 

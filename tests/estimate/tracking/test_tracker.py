@@ -121,16 +121,6 @@ def test_false_sums_cost_nobody_a_tenth_more_than_having_none(errors_alone, lie)
     assert (errors < 1.1 * errors_alone).all(), errors / errors_alone
 
 
-def test_in_a_crowd_a_curious_peer_explains_under_a_tenth_of_the_rest():
-    """It has the totals less its own terms, and knows all that the fleet has in common."""
-    table, common, heard = weather(300, 64), weather(300, 64, noise=0), []
-    tracked(table, hear=lambda step, total: heard.append(total))
-    rest, known = (table - common)[100:], np.array(heard)[100:, 37:59]
-    design = np.column_stack([np.ones(len(rest)), common[100:, :3], known])
-    fitted, _, rank, _ = np.linalg.lstsq(design, rest)
-    assert ((rest - design @ fitted) ** 2).mean() / (1 - rank / len(rest)) > 0.9 * rest.var()
-
-
 def test_a_late_reading_takes_its_place_and_corrects_its_neighbours(with_gap):
     tracker = copy.deepcopy(with_gap[1])
     before, late = column(tracker, "filled"), np.full(20, np.nan)

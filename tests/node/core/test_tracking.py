@@ -12,7 +12,7 @@ from colme.protocol.control import Reset
 from colme.protocol.incoming import Incoming
 from colme.protocol.series import Series
 from support.fleet import Fleet
-from support.weather import column, tracked, weather
+from support.weather import column, explained, tracked, weather
 
 HOUR, LONG_AGO = 3600.0, -3600.0 * 24 * 700
 TRUTH = weather(90, 36)
@@ -20,7 +20,8 @@ SHARES = {"a": range(12), "b": range(12, 24), "c": range(24, 36)}
 
 
 @pytest.fixture
-def start(tmp_path):
+def start(tmp_path, monkeypatch):
+    monkeypatch.setattr("os.urandom", np.random.default_rng(0).bytes)
     with contextlib.ExitStack() as stack:
 
         def started(names, **settings):
@@ -180,7 +181,6 @@ def told(monkeypatch):
             terms.setdefault(stepper.follower.agents[0], []).append(term)
         ask(stepper, term, counts=counts)
 
-    monkeypatch.setattr("os.urandom", np.random.default_rng(0).bytes)
     monkeypatch.setattr(Stepper, "_ask", listening)
     return terms
 
@@ -201,6 +201,16 @@ def test_in_a_fleet_of_two_a_curious_peer_explains_under_half_of_the_rest(start,
     assert unexplained(own, heard) > 0.5 * unexplained(own)
     # All the rest is 0, but for a count of the readings.
     assert not np.delete(terms[:, 45:], 2, axis=1).any()
+
+
+def test_in_the_least_crowd_a_curious_gateway_explains_under_a_tenth_of_the_rest(start, told):
+    fleet, table, common = start("abc"), weather(300, 24), weather(300, 24, noise=0)
+    for first, node in zip((0, 8, 16), "abc", strict=True):
+        post(fleet, node, table, range(300), range(first, first + 8))
+    fleet.wait(40)
+    heard = np.add(told["s0"], told["s8"])
+    assert len(heard) == 300
+    assert explained(table[:, :16], common[:, :16], heard).mean() < 0.1
 
 
 def test_under_privacy_a_node_adds_and_reports_nothing(start, told):
