@@ -21,6 +21,7 @@ from colme.results.outcome import (
     settled_metrics,
     who_ran,
 )
+from colme.settings.models import BY_NODE
 from colme.system.wording import counted, percent, rounded, some_of
 
 GOOD_ENOUGH = 0.01
@@ -93,7 +94,9 @@ def findings(result: Outcome) -> list[str]:
     recovered = is_scored and scored["mse"][-1] < scored["mse_local"][-1]
     lines += filter(None, (_gain(result, recovered=recovered), _set_aside(result), *_flags(result)))
     has_agents = len(result.estimates["agent"]) > 0  # A live run may have forgotten them all.
-    if has_agents and len(metrics["round"]) and (has_graph(result) or metrics["live_links"].any()):
+    by_node = summary["source"] == "live" and summary["settings"]["algorithm"] in BY_NODE
+    has_links = not by_node and (has_graph(result) or metrics["live_links"].any())
+    if has_agents and len(metrics["round"]) and has_links:
         lines.append(_links(result, metrics))
     return [*lines, RESAMPLED] if is_resampled else lines
 

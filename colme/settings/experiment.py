@@ -25,7 +25,7 @@ from colme.settings.groups import (
     ScheduleSettings,
     StreamSettings,
 )
-from colme.settings.models import REGRESSIONS, ModelSettings
+from colme.settings.models import BY_NODE, ModelSettings
 from colme.settings.table import TableSettings
 from colme.settings.tracking import TrackingSettings
 
@@ -126,8 +126,7 @@ class Settings:
     @property
     def by_node(self) -> bool:
         """Whether nodes gossip, each for all its series. An injected lie is one agent's."""
-        is_family = self.method.algorithm in ("mix-colme", *REGRESSIONS.values())
-        return self.schedule.live and is_family and not self.fault_plan.lies
+        return self.schedule.live and self.method.algorithm in BY_NODE and not self.fault_plan.lies
 
     @property
     def can_track(self) -> bool:

@@ -82,6 +82,11 @@ def test_all_links_are_counted_where_the_table_lists_only_some():
     assert findings(result)[-1].startswith(f"{50 * 49 // 2:,} links are live, in 1 group; none")
 
 
+def test_links_are_not_counted_where_nodes_gossip_for_their_series():
+    result = made_up({"algorithm": "mix-colme"}, {"source": "live"})
+    assert "link" not in " ".join(findings(result))
+
+
 def test_what_is_unknown_is_not_spoken_of():
     unknown = dict.fromkeys(("mse", "mse_local", "wrong_links", "lost_links"), (np.nan,))
     lines = findings(made_up(summary={"source": "live", "gain": {}}, **unknown))
