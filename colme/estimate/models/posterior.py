@@ -55,7 +55,8 @@ def _solved(system: Floats, sides: Floats) -> tuple[Floats, Floats]:
     """
     width = system.shape[1]
     identity = np.broadcast_to(np.eye(width), system.shape)
-    both = np.linalg.solve(system, np.concatenate((identity, sides.swapaxes(1, 2)), axis=2))
+    wanted = np.concatenate((identity, sides.swapaxes(1, 2)), axis=2)
+    both: Floats = np.asarray(np.linalg.solve(system, wanted), np.float64)
     return both[..., :width], both[..., width:].swapaxes(1, 2)
 
 
