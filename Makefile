@@ -55,8 +55,8 @@ lint: $(VENV)/installed-dev
 
 benchmarks: $(VENV)/installed-dev  ## Each also runs alone; see docs/performance.md
 	status=0; for name in speed million startup paper loading memory gateway pooling_speed gossip quiet \
-		liars accuracy privacy releases tracking; do \
-		$(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
+		liars accuracy gain privacy releases tracking watching dashboard; do \
+		PYTHONPATH=tests $(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
