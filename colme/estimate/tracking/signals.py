@@ -129,7 +129,9 @@ class Implied(Part):
         """The variance that the fleet does not share. With the doubt of the signals left in it,
         blur would feed on the blur of peers."""
         loading = self.fitted[:, 1 : 1 + SIGNALS]
-        return np.maximum(self.variance - dot(loading @ signals.doubt, loading), self.variance / 2)
+        doubt = dot(loading @ signals.doubt, loading)
+        rest: Floats = np.maximum(self.variance - doubt, self.variance / 2)
+        return rest
 
     def learn(self, x: Floats, z: Floats, weight: Floats, loadings: Loadings, due: Bools) -> None:
         self.count += weight
