@@ -86,7 +86,8 @@ class Loadings(Part):
 
     @property
     def precision(self) -> Floats:
-        return 1 / np.maximum(self.noise, LEAST_NOISE)
+        precision: Floats = 1 / np.maximum(self.noise, LEAST_NOISE)
+        return precision
 
     def term(self, z: Floats, weight: Floats) -> Term:
         return Term(weight * self.precision, z - self.fitted[:, 0])
