@@ -133,9 +133,9 @@ class Core:
             case Reset() if engine:
                 self._seat_all(engine, now)
                 engine.agents.reset(is_meant := engine.agents.ids == event.agent)
-                self._intake.forget(rows := is_meant.nonzero()[0])
-                series = engine.assignment.series
+                series, rows = engine.assignment.series, is_meant.nonzero()[0]
                 engine.tracking.seat(engine.assignment, frozenset(series[row] for row in rows))
+                self._intake.forget(rows)  # Last, since the alerts that end here name the unit.
                 saver.save_now()
             case Stop():
                 self._part("stopped", now)

@@ -15,6 +15,7 @@ from colme.estimate.tracking.tracker import Tracker
 from colme.estimate.tracking.tracks import MOST_AHEAD, Track
 from colme.node.core.tracking import pages
 from colme.protocol.arrays import Array, Bools, Floats, Ints
+from colme.protocol.estimate import time_text
 from colme.protocol.series import Series
 from colme.protocol.tracking import Alert
 
@@ -45,6 +46,8 @@ class Follower:
         self._probed = 0
         self.is_irregular = False
         """Whether enough readings have shown no step."""
+        self.ended: list[Alert] = []
+        """Those from before a reset, which the history no longer shows."""
         self.pages = pages.Pages()
         self._told: tuple[Cover | None, bool] = None, True
 
@@ -70,6 +73,7 @@ class Follower:
         """Series keep what is known of them, by name."""
         if agents == self.agents and not afresh:
             return
+        self.ended = [alert for alert in self.ended if alert.agent in agents]
         places = {name: row for row, name in enumerate(agents) if name not in afresh}
         targets = np.array([places.get(name, -1) for name in self.agents], np.int64)
         kept = np.flatnonzero(targets >= 0)
@@ -249,9 +253,23 @@ class Follower:
 
     def alerts(self, unit_of: Callable[[Series], str]) -> list[Alert]:
         if not self.tracker:
-            return []
+            return self.ended
+        oldest = self._start_of(self.next - self.rules.history)
+        self.ended = [alert for alert in self.ended if (alert.end or "") > oldest]
         track = self.track(np.flatnonzero(self.tracker.rows.history.flags.any(axis=1)))
-        return [*track.alerts({name: unit_of(Series(name, self.metric)) for name in track.agents})]
+        units = {name: unit_of(Series(name, self.metric)) for name in track.agents}
+        return [*track.alerts(units), *self.ended]
+
+    def end_alerts(self, agents: frozenset[str], unit_of: Callable[[Series], str]) -> None:
+        """Keep those of series that are about to start afresh."""
+        if self.has_begun and agents:
+            own = [alert for alert in self.alerts(unit_of) if alert.agent in agents]
+            self.ended = [alert for alert in self.ended if alert.agent not in agents]
+            now = self._start_of(self.next)
+            self.ended += [alert.model_copy(update={"end": alert.end or now}) for alert in own]
+
+    def _start_of(self, step: int) -> str:
+        return time_text(float(self.grid.starts(np.array([step]))[0]))
 
     def save(self) -> dict[str, Array]:
         """All but the tracker, which is in pages."""

@@ -120,6 +120,7 @@ class Tracking:
             anew = frozenset(series.agent for series in afresh if series.metric == metric)
             if anew or agents != follower.agents:
                 self._go_on_alone(self._steppers[metric])
+                follower.end_alerts(anew, self.unit_of)
                 follower.seat(agents, anew)
                 if not follower.tracker:
                     self._paces[metric] = Pace(follower, self._clock, self._patience)
@@ -365,6 +366,7 @@ class Tracking:
                 "keeps_up": self._paces[metric].keeps_up,
                 "pages": follower.pages.count,
                 "arrays": follower.save(),
+                "ended": [alert.model_dump() for alert in follower.ended],
             }
             for metric, follower in self.followers.items()
             if follower.agents and not follower.is_irregular
@@ -407,4 +409,5 @@ class Tracking:
             own = (saved[f"{PARTS}{n}/{metric}"].tobytes() for n in range(about["pages"]))
             follower = self._add_metric(metric, about["history"] if grid else self._steps.history)
             follower.restore(about["agents"], grid, about["arrays"], own)
+            follower.ended = [Alert(**alert) for alert in about.get("ended", ())]
             self._paces[metric].keeps_up = about["keeps_up"]

@@ -144,9 +144,13 @@ def test_an_alert_names_the_unit_and_a_reset_accepts_the_new_level(start):
     assert float(alert.detail.partition(" °C above")[0]) == pytest.approx(6, abs=0.5)
     fleet.nodes["a"].submit(Reset(agent=int(fleet.nodes["a"].run.ids[0])))
     fleet.wait(4)
+    (ended,) = read_alerts(fleet.database)
+    assert (ended.start, ended.detail) == (alert.start, alert.detail) and ended.end > alert.start
+    fleet.nodes["a"].kill()
+    fleet.start("a")
     post(fleet, "a", table, range(120, 190), range(12), unit="°C")
     fleet.wait(12)
-    assert not read_alerts(fleet.database)
+    assert read_alerts(fleet.database) == fleet.nodes["a"].view.alerts() == [ended]
     assert np.abs(readings(fleet, "a", 0)["expected"][-20:] - table[-20:, 0]).mean() < 0.6
 
 
