@@ -13,9 +13,14 @@ from gateway import QUIET, free_port
 from processes import started
 
 import colme
+from colme.estimate.tracking.blur import Cover, counts_of
+from colme.estimate.tracking.grid import HOUR, Grid
+from colme.estimate.tracking.tracker import Tracker
 
 GATEWAYS, HOURS_A_POST, POSTS_AHEAD = 3, 6, 2
 PATIENCE_SECONDS = 300
+LAYOUTS = ((50, 3), (50, 10), (24, 3), (8, 2), (20, 20))
+"""Series, and the nodes that they are on."""
 
 
 def long(table: pd.DataFrame) -> pd.DataFrame:
@@ -91,6 +96,32 @@ def on_gateways(given: pd.DataFrame, *, returns: bool) -> pd.DataFrame:
     return expected_in(pd.DataFrame(rows))
 
 
+def on_trackers(given: np.ndarray, nodes: int) -> np.ndarray:
+    """`expected` with no network. Several nodes blur what they tell each other."""
+    shares, rng = np.array_split(np.arange(given.shape[1]), nodes), np.random.default_rng(0)
+    trackers = [Tracker(Grid.of(HOUR), share) for share in shares]
+    for step, row in enumerate(given):
+        counts = [counts_of(np.isfinite(row[share]).sum(), nodes - 1) for share in shares]
+        terms = []
+        for tracker, share, own in zip(trackers, shares, counts, strict=True):
+            cover = Cover.of(rng.normal(size=len(share)), own, sum(counts)) if nodes > 1 else None
+            terms.append(tracker.terms(step, row[share], cover))
+        for tracker in trackers:
+            tracker.learn(sum(terms))
+    pasts = (one.past(np.arange(len(share))) for one, share in zip(trackers, shares, strict=True))
+    return np.vstack([past.column("expected") for past in pasts]).T
+
+
+def cost_of_blur(truth: pd.DataFrame, given: pd.DataFrame) -> dict[str, float]:
+    """The error of `expected` in gaps, over that with all series on one node."""
+    ratios = {}
+    for series, nodes in LAYOUTS:
+        gaps, some = truth.where(given.isna()).to_numpy()[:, :series], given.to_numpy()[:, :series]
+        ours, exact = (np.nanmean(np.abs(on_trackers(some, n) - gaps)) for n in (nodes, 1))
+        ratios[f"{some.shape[1]} series on {nodes} nodes, with no network"] = float(ours / exact)
+    return ratios
+
+
 def over_simulate(truth: pd.DataFrame, given: pd.DataFrame) -> dict[str, float]:
     """The error of `expected` in gaps, over that of `simulate` for the same series."""
     settings = {"data": long(given), "time_column": "time", "no_report": True}
@@ -101,7 +132,7 @@ def over_simulate(truth: pd.DataFrame, given: pd.DataFrame) -> dict[str, float]:
         ours, theirs = ((guess - gaps).abs().stack().mean() for guess in (expected, simulated))
         return float(ours / theirs)
 
-    return {
+    return cost_of_blur(truth, given) | {
         "three gateways, one killed": ratio(on_gateways(given, returns=False)),
         "three gateways, one killed and restarted": ratio(on_gateways(given, returns=True)),
         "one process an agent": ratio(expected_in(colme.run(**settings).to_frame("readings"))),
