@@ -196,10 +196,14 @@ class Schedule:
         durable = self.rng.random() < 0.7 or node.durable
         if node.has_delivered:
             return  # Its part is over, so a new process would rightly be refused.
-        self.clock.at(
-            self.clock.now + seconds,
-            lambda: self.cluster.start_node(node.name, node.hosted, durable=durable),
-        )
+        self.clock.at(self.clock.now + seconds, self._restart, node, durable)
+
+    def _restart(self, node, durable):
+        records = self.cluster.database.records()
+        has_delivered = any(r.name == node.name and r.ending == "finished" for r in records)
+        # It died before the answer came. With no state, a new process would rightly be refused.
+        if not has_delivered or (durable and node.durable):
+            self.cluster.start_node(node.name, node.hosted, durable=durable)
 
     def _can_spare_one(self):
         return len(self.sizes) - len(self.gone) > 2

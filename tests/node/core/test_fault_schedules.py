@@ -54,6 +54,14 @@ def test_a_repeated_batch_of_metrics_does_not_hide_the_later_ones(caplog):
     play_and_check(9405, caplog)
 
 
+def test_results_count_though_their_node_dies_before_the_answer(caplog):
+    play_and_check(4524, caplog)
+
+
+def test_a_stream_that_looks_correlated_is_scored_as_such(caplog):
+    play_and_check(4313, caplog, algorithm="mix-colme", table=True)
+
+
 def play_and_check(seed, caplog, kind=Schedule, check=check, **overrides):
     caplog.clear()
     with kind(seed, **overrides) as schedule:
