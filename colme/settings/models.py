@@ -12,9 +12,9 @@ from colme.protocol.values import Options, listed
 
 UNITS = {"s": 1, "min": 60, "h": 3600, "d": 86_400, "w": 604_800, "mo": 2_629_746, "y": 31_556_952}
 REGRESSIONS = {"linear": "mix-linear", "logistic": "mix-logistic"}
+"""The algorithm behind each built-in --model."""
 BY_NODE = ("mix-colme", *REGRESSIONS.values())
 """The algorithms whose live runs link nodes, and not agents."""
-"""The algorithm behind each built-in --model."""
 
 
 def period_of(cycle: str) -> float:
