@@ -6,7 +6,7 @@ Only what follows MARK in each page is replaced, and the chart's rules after eac
 import inspect
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -47,6 +47,7 @@ GROUPS = {
     "ScheduleSettings": ("Time and faults", "[Live runs](live.md) and [Faults](faults.md)"),
     "LaunchSettings": ("Processes and results", "[Experiments](experiments.md)"),
 }
+AS_IN_A_RUN = ["date_order", "decimal", "missing", "encoding", "plugin"]
 LIMITS = {
     "Agents": limits.MAX_AGENTS,
     "Agents × degree": limits.MAX_DIRECTED_LINKS,
@@ -58,13 +59,36 @@ LIMITS = {
 }
 # Flags that settings.md describes are not repeated under each command that takes them.
 SHARED = {
-    "[the settings of a run](settings.md#settings-of-a-run)": [Experiment],
-    "[the settings of a node](settings.md#settings-of-a-node)": [NodeOptions, StreamOptions],
-    "[the flags for security and logs](settings.md#security-and-logs)": [
+    "[The settings of a run](settings.md#settings-of-a-run)": [Experiment],
+    "[The settings of a node](settings.md#settings-of-a-node)": [NodeOptions, StreamOptions],
+    "[The flags for security and logs](settings.md#security-and-logs)": [
         SecurityOptions,
         LogOptions,
     ],
-    "[the flags for a token and TLS](settings.md#security-and-logs)": [ClientOptions],
+    "[The flags for a token and TLS](settings.md#security-and-logs)": [ClientOptions],
+}
+# A guide has these commands' examples and remarks. Any other command keeps those of its help.
+GUIDES = {
+    "run": "[Experiments](experiments.md#running-one) and [Deploying](deploying.md#one-machine)",
+    "simulate": "[Experiments](experiments.md#running-one)",
+    "sweep": "[Sweeps](experiments.md#sweeps)",
+    "plan": "[Planning](planning.md)",
+    "report": "[Figures](figures.md)",
+    "estimates": "[Watching](watching.md#the-table-of-series)",
+    "explain": "[Watching](watching.md#explaining-an-agent)",
+    "alerts": "[Alerts](tracking.md#alerts)",
+    "forecast": "[Tracking](tracking.md)",
+    "predict": "[Models](models.md#a-linear-regression)",
+    "coordinator": "[Live runs](live.md)",
+    "node": "[Live runs](live.md)",
+    "deploy compose": "[Compose](deploying.md#your-own-project)",
+    "deploy ssh": "[SSH](deploying.md#ssh)",
+    "deploy slurm": "[Slurm](deploying.md#slurm)",
+    "deploy systemd": "[systemd](deploying.md#systemd)",
+    "certs": "[Security](security.md#setting-it-up)",
+    **dict.fromkeys(["invite", "revoke"], "[Invitations](security.md#invitations)"),
+    "status": "[Watching](watching.md)",
+    **dict.fromkeys(["stop", "evict", "reset", "forget"], "[Operating](live.md#operating)"),
 }
 
 
@@ -89,8 +113,9 @@ def table(header: tuple[str, str], rows: list[tuple[str, str]]) -> str:
 
 def meaning(option: click.Option) -> str:
     text = prose(option.help or "")
-    if "|" in (option.metavar or ""):
-        text += f" One of {', '.join(f'`{choice}`' for choice in option.metavar.split('|'))}."
+    choices = (option.metavar or "").split("|")
+    if len(choices) > 1 and not set(choices) <= set(re.findall(r"[\w-]+", text)):
+        text += f" One of {', '.join(f'`{choice}`' for choice in choices)}."
     return text
 
 
@@ -118,8 +143,13 @@ def settings() -> Iterator[str]:
             title, guide = GROUPS.get(group.__name__, (group.__name__, "[the manual](index.md)"))
             yield from (f"### {title}", f"See {guide}.", settings_table(fields, "run"))
     yield "## Settings of a node"
-    yield "These are flags of `colme node`. [Live runs](live.md) shows them in use."
-    yield settings_table(NodeOptions.model_fields | StreamOptions.model_fields, "node")
+    yield (
+        "These are flags of `colme node`, and keys of the TOML file that it may be given. "
+        "It also takes `plugin`, and reads its input by `date-order`, `decimal`, `missing` and "
+        "`encoding`, all as above."
+    )
+    fields = NodeOptions.model_fields | StreamOptions.model_fields
+    yield settings_table({n: f for n, f in fields.items() if n not in AS_IN_A_RUN}, "node")
     yield "## Security and logs"
     yield "These are flags of the commands that talk over a network. See [Security](security.md)."
     yield settings_table(SecurityOptions.model_fields | LogOptions.model_fields, "node")
@@ -153,50 +183,65 @@ def flag_row(option: click.Option) -> tuple[str, str]:
 
 
 def own_flags(words: tuple[str, ...]) -> tuple[list[tuple[str, str]], list[str]]:
-    """A command's rows of flags, and links to the groups of settings that it takes whole."""
+    """A command's rows of flags, and the settings that it takes, as whole groups or one by one."""
     own = [option for option in command_named(*words).params if isinstance(option, click.Option)]
     elsewhere = []
     for link, models in SHARED.items():
-        fields = {name: field for model in models for name, field in model.model_fields.items()}
-        shared = [option for option in own if is_setting(option, fields)]
-        if len(shared) > 0.75 * len(fields):
+        shared = [option for option in own if is_setting(option, models)]
+        if len(shared) > 0.75 * len({name for model in models for name in model.model_fields}):
             own = [option for option in own if option not in shared]
             elsewhere.append(link)
-    fields = {n: f for models in SHARED.values() for m in models for n, f in m.model_fields.items()}
-    if settings := [option for option in own if is_setting(option, fields)]:
-        names = ", ".join(f"`{option.opts[0]}`" for option in settings)
-        elsewhere.append(f"the [setting{'s' * (len(settings) > 1)}](settings.md) {names}")
+    every_model = [model for models in SHARED.values() for model in models]
+    settings = [option for option in own if is_setting(option, every_model)]
+    elsewhere += [f"`{option.opts[0]}`" for option in settings]
     return [flag_row(option) for option in own if option not in settings], elsewhere
 
 
-def is_setting(option: click.Option, fields: dict) -> bool:
-    described = option.name in fields and " ".join(fields[option.name].description.split())
-    return bool(described) and (option.help or "").startswith(described)
+def is_setting(option: click.Option, models: list[type[BaseModel]]) -> bool:
+    fields = [model.model_fields.get(option.name) for model in models]
+    described = tuple(" ".join(field.description.split()) for field in fields if field)
+    return (option.help or "").startswith(described)
 
 
-def describe(words: tuple[str, ...], shared: list[tuple[str, str]]) -> Iterator[str]:
-    command = command_named(*words)
-    yield f"## {' '.join(('colme', *words))}"
+def describe(words: tuple[str, ...], shared: dict[tuple[str, str], str]) -> Iterator[str]:
+    command, name = command_named(*words), " ".join(words)
+    yield f"## colme {name}"
     first, *rest = help_paragraphs(command.help or "")
     # A command keeps the help flag that its first context names, so this must name the real one.
     arguments = command.collect_usage_pieces(click.Context(command, **root.context_settings))[1:]
-    yield first + f" Its arguments are `{' '.join(arguments)}`." * (len(arguments) > 1)
-    yield from rest
-    rows, elsewhere = own_flags(words)
-    if own := [row for row in rows if row not in shared]:
+    is_told = all(argument.strip("[].") in first for argument in arguments)
+    if not is_told and arguments != ["[EXPERIMENT.toml]"]:
+        first += f" It takes `{' '.join(arguments)}`."
+    yield from [f"{first} See {GUIDES[name]}."] if name in GUIDES else [first, *rest]
+    if own := [row for row in own_flags(words)[0] if row not in shared]:
         yield table(("flag", "meaning"), own)
-    common = [f"[{row[0].split()[0].rstrip('`')}`](#shared-flags)" for row in rows if row in shared]
-    if taken := common + elsewhere:
-        listed = ", ".join(taken[:-1]) + " and " * (len(taken) > 1) + taken[-1]
-        yield f"It {'also ' * bool(own)}takes {listed}."
+
+
+def shared_table(shared: dict[tuple[str, str], str]) -> str:
+    """Flags that the same commands take share a row."""
+    takers = defaultdict(list)
+    for words in leaves():
+        rows, elsewhere = own_flags(words)
+        for flag in elsewhere + [shared[row] for row in rows if row in shared]:
+            takers[flag].append(f"`{' '.join(words)}`")
+    flags = defaultdict(list)
+    for flag, names in takers.items():
+        flags[", ".join(names), flag if flag in shared.values() else ""].append(flag)
+    rows = [(", ".join(group), names) for (names, _), group in flags.items()]
+    return table(("flags", "commands that take them"), rows)
 
 
 def commands() -> Iterator[str]:
     uses = Counter(row for words in leaves() for row in own_flags(words)[0])
-    shared = [row for row, count in uses.items() if count > 2]
+    shared = {row: ": ".join(row) for row, count in uses.items() if count > 2}
+    yield "## Shared flags"
+    yield (
+        "[Settings](settings.md) explains most of these. "
+        "`plan` and the commands with a run's settings also take an experiment file."
+    )
+    yield shared_table(shared)
     for words in leaves():
         yield from describe(words, shared)
-    yield from ("## Shared flags", table(("flag", "meaning"), shared))
 
 
 def chart_rules(names: list[str], command: str) -> str:
