@@ -195,7 +195,7 @@ class Tracking:
         while self._peers.sums:
             link, message = self._peers.sums.popleft()
             # A peer may have left with its last total, but no call can be answered then.
-            if links.get(link.host) is link or isinstance(message, Sum):
+            if links.get(link.host, link if isinstance(message, Sum) else None) is link:
                 waves.hear(link.host, message, links, now)
         for _ in range(STEPS_AT_ONCE):
             waves.advance(links, now, self._term)

@@ -77,6 +77,9 @@ class Waves:
                 wave.answers[host] = message.numbers
             elif host == wave.parent and wave.has_answered:
                 self._finish(question, wave, message.numbers)
+        elif wave.links.get(host, links[host]) is not links[host]:
+            # What we sent it may have been lost with the old connection, or with its old process.
+            self.call(question, links, now)
         elif seed := wave.seeds.pop(host, None):
             wave.masks += [(1, seed), (-1, message.seed)] if message.seed else []
         elif message.seed:
