@@ -11,10 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from tracking import advance, grid_of, read
-
-from colme.estimate.tracking.rows import Rules
-from colme.estimate.tracking.tracker import Tracker
+from tracking import grid_of, read
+from tracking_live import Nodes
 
 WITHIN = {"unit": 3, "frozen": 12, "offset": 48, "drift": 48}
 WEEK, LONGEST, TRIALS = 168, 1200, 10
@@ -46,24 +44,25 @@ def weeks_with_alerts(raised: np.ndarray) -> float:
     return began[: weeks * WEEK].reshape(weeks, WEEK, -1).any(axis=1).mean()
 
 
-def measure(path: Path) -> dict[str, object]:
+def measure(path: Path, nodes: int) -> dict[str, object]:
     frame = read(path).iloc[-LONGEST:]
     (grid, first), table = grid_of(frame), frame.to_numpy(float)
     series, rng = np.arange(table.shape[1]), np.random.default_rng(0)
-    tracker, done, trials = Tracker(grid, series, Rules(history=len(table))), 0, []
+    fleet, done, trials = Nodes(grid, len(series), nodes, history=len(table)), 0, []
     for start in np.sort(rng.integers(WEEK + 24, len(table) - 48, TRIALS)):
-        advance(tracker, first + done, table[done:start])
-        done, is_sound = start, ~tracker.rows.faults.faulty
+        fleet.advance(first + done, table[done:start])
+        done, is_sound = start, ~fleet.faulty
         for fault, steps in WITHIN.items():
             changed = table[: start + steps].copy()
             reporting = np.flatnonzero(is_sound & (np.isnan(changed[start:]).mean(axis=0) < 0.08))
             bad = rng.permutation(reporting)[: len(series) // 10]
             deviation = np.nanstd(table[:, bad], axis=0)
             changed[start:, bad] = spoilt(fault, changed[start:, bad], deviation)
-            advance(twin := copy.deepcopy(tracker), first + start, changed[start:])
-            trials.append((fault, start, bad, twin.past(series), z_scores(changed)[start:, bad]))
-    advance(tracker, first + done, table[done:])
-    healthy = tracker.past(series)
+            twin = copy.deepcopy(fleet)
+            twin.advance(first + start, changed[start:])
+            trials.append((fault, start, bad, twin.past(), z_scores(changed)[start:, bad]))
+    fleet.advance(first + done, table[done:])
+    healthy = fleet.past()
     false_alarms, scores = weeks_with_alerts(healthy.flags.T & FAULTS > 0), z_scores(table)
     limit = next(z for z in np.arange(3, 500, 0.1) if weeks_with_alerts(scores > z) <= false_alarms)
 
@@ -81,5 +80,8 @@ def measure(path: Path) -> dict[str, object]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="+", type=Path)
+    parser.add_argument("--nodes", type=int, default=1, help="more than one blur their sums")
+    arguments = parser.parse_args()
+    rows = [measure(table, arguments.nodes) for table in arguments.tables]
     print("Found, with the rule's share in brackets:")
-    print(pd.DataFrame(map(measure, parser.parse_args().tables)).round(2).to_string(index=False))
+    print(pd.DataFrame(rows).round(2).to_string(index=False))

@@ -15,6 +15,8 @@ from processes import started
 import colme
 from colme.estimate.tracking.blur import Cover, counts_of
 from colme.estimate.tracking.grid import HOUR, Grid
+from colme.estimate.tracking.history import Past
+from colme.estimate.tracking.rows import Rules
 from colme.estimate.tracking.tracker import Tracker
 
 GATEWAYS, HOURS_A_POST, POSTS_AHEAD = 3, 6, 2
@@ -96,20 +98,38 @@ def on_gateways(given: pd.DataFrame, *, returns: bool) -> pd.DataFrame:
     return expected_in(pd.DataFrame(rows))
 
 
+class Nodes:
+    """Trackers with no network. Several blur what they tell each other, as live nodes do."""
+
+    def __init__(self, grid: Grid, series: int, nodes: int, history: int = 1000) -> None:
+        self._shares, self._rng = np.array_split(np.arange(series), nodes), np.random.default_rng(0)
+        self._trackers = [Tracker(grid, share, Rules(history=history)) for share in self._shares]
+
+    def advance(self, first: int, table: np.ndarray) -> None:
+        peers = len(self._shares) - 1
+        for step, row in enumerate(table, first):
+            parts = [row[share] for share in self._shares]
+            counts, terms = [counts_of(np.isfinite(part).sum(), peers) for part in parts], []
+            for tracker, part, own in zip(self._trackers, parts, counts, strict=True):
+                cover = Cover.of(self._rng.normal(size=len(part)), own, sum(counts))
+                terms.append(tracker.terms(step, part, cover if peers else None))
+            for tracker in self._trackers:
+                tracker.learn(sum(terms))
+
+    @property
+    def faulty(self) -> np.ndarray:
+        return np.concatenate([tracker.rows.faults.faulty for tracker in self._trackers])
+
+    def past(self) -> Past:
+        pasts = [tracker.past(np.arange(len(tracker.rows.now))) for tracker in self._trackers]
+        steps, *columns = zip(*pasts, strict=True)
+        return Past(steps[0], *map(np.concatenate, columns))
+
+
 def on_trackers(given: np.ndarray, nodes: int) -> np.ndarray:
-    """`expected` with no network. Several nodes blur what they tell each other."""
-    shares, rng = np.array_split(np.arange(given.shape[1]), nodes), np.random.default_rng(0)
-    trackers = [Tracker(Grid.of(HOUR), share) for share in shares]
-    for step, row in enumerate(given):
-        counts = [counts_of(np.isfinite(row[share]).sum(), nodes - 1) for share in shares]
-        terms = []
-        for tracker, share, own in zip(trackers, shares, counts, strict=True):
-            cover = Cover.of(rng.normal(size=len(share)), own, sum(counts)) if nodes > 1 else None
-            terms.append(tracker.terms(step, row[share], cover))
-        for tracker in trackers:
-            tracker.learn(sum(terms))
-    pasts = (one.past(np.arange(len(share))) for one, share in zip(trackers, shares, strict=True))
-    return np.vstack([past.column("expected") for past in pasts]).T
+    fleet = Nodes(Grid.of(HOUR), given.shape[1], nodes)
+    fleet.advance(0, given)
+    return fleet.past().column("expected").T
 
 
 def cost_of_blur(truth: pd.DataFrame, given: pd.DataFrame) -> dict[str, float]:
