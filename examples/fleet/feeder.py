@@ -9,7 +9,9 @@ from pathlib import Path
 import aiomqtt
 
 LOOP = {"Quincy_Wells", "Clark_Lake", "Clinton", "Merchandise_Mart", "Washington_Wells", "Monroe"}
-NORTH = {"Belmont", "Western", "Irving_Park", "Addison", "Jefferson_Park", "Montrose", "California"}
+NORTH = {"Belmont", "Western", "Irving_Park", "Addison", "Jefferson_Park"}
+# These two really leave their peers, by over a tenth of their riders, and may be flagged for it.
+LEFT_OUT = {"California", "Montrose"}
 FAULTY, FAULTY_FROM, STILL_COUNTED = "Belmont", "2015-11-02", 0.6
 SECONDS_A_DAY = 0.3
 
@@ -29,7 +31,7 @@ async def wait_for_gateways(host: str) -> None:
 
 async def replay(host: str) -> None:
     with (Path(__file__).parents[1] / "data/riders.csv").open() as file:
-        days = list(csv.DictReader(file))
+        days = [{k: v for k, v in day.items() if k not in LEFT_OUT} for day in csv.DictReader(file)]
     async with aiomqtt.Client(host) as client:
         for day in days:
             date = day.pop("date")

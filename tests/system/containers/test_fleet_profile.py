@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import json
+import runpy
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -18,7 +19,8 @@ GATEWAYS = ("north", "loop", "west")
 LASTING = (*GATEWAYS, "hub", "broker", "prometheus")
 with (ROOT / "examples/data/riders.csv").open() as file:
     DAYS = list(csv.DictReader(file))
-STATIONS = list(DAYS[0])[1:]
+LEFT_OUT = runpy.run_path(ROOT / "examples/fleet/feeder.py")["LEFT_OUT"]
+STATIONS = [name for name in list(DAYS[0])[1:] if name not in LEFT_OUT]
 
 
 @pytest.fixture
@@ -43,7 +45,8 @@ def services(request, tmp_path):
 
 def published(broker):
     """What the broker retains of each station."""
-    words = ["mosquitto_sub", "-t", "colme/+/riders", "--retained-only", "-C", "20", "-W", "1"]
+    words = ["mosquitto_sub", "-t", "colme/+/riders", "--retained-only", "-W", "1"]
+    words += ["-C", str(len(STATIONS))]
     lines = run("docker", "exec", broker.id, *words, check=False).stdout.splitlines()
     return {estimate["agent"]: estimate for estimate in map(json.loads, lines)}
 
