@@ -41,6 +41,15 @@ def counts_of(series: int, neighbours: int) -> Floats:
     return np.array([series, series**2, 0, series * (neighbours > 1), series > 0], np.float64)
 
 
+def counts_after(voices: float) -> Floats:
+    """The same once the step is over, for a peer that is behind."""
+    return np.array([0, 0, voices, 0, 0], np.float64)
+
+
+def were_added_up(counts: Floats) -> float:
+    return float(counts[2])
+
+
 def _largest(counts: Floats) -> float:
     """None of the nodes that these counts add up has more series, by Samuelson's inequality."""
     series, squares, _, _, nodes = counts.tolist()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from colme.estimate.tracking.blur import CROWD, Cover, counts_of
+from colme.estimate.tracking.blur import CROWD, Cover, counts_after, counts_of, were_added_up
 from colme.node.core.tracking.follower import Follower
 from colme.protocol.arrays import Floats
 from colme.protocol.tracking import Question
@@ -71,7 +71,7 @@ class Stepper:
             counts = total if total is not None and total.shape == own.shape else own
             cover = Cover.of(self._draws(), own, counts)
             # A total with this term, less the one that peers have had without it, would show it.
-            is_kept = cover.least < CROWD <= counts[2]
+            is_kept = cover.least < CROWD <= were_added_up(counts)
             self._speak(None if is_kept else cover, kept=is_kept)
             return
         if total is not None and total.shape == own.shape:
@@ -79,4 +79,4 @@ class Stepper:
         self.follower.learn(total)
         self.question = None
         if (counted := self.terms.get((*question[:3], True))) is not None:
-            counted[:] = 0, 0, own[0], 0, 0
+            counted[:] = counts_after(own[0])
