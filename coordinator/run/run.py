@@ -43,7 +43,8 @@ log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.1
 IDLE_SECONDS = 3600.0
-STOP_SECONDS = 2.0
+STOP_SECONDS = 5.0
+"""For nodes to save and report. Docker kills a container ten seconds after it asks it to stop."""
 LEAST_PATIENCE_SECONDS = 2.0
 
 
