@@ -90,6 +90,18 @@ def temporary_image(
         yield image
 
 
+def pause_container(name: str) -> None:
+    # On a busy machine the kernel may not freeze every thread before the engine gives up.
+    for attempts_left in reversed(range(PAUSE_ATTEMPTS)):
+        try:
+            docker("pause", name)
+        except ClusterError as error:
+            if not attempts_left or "unable to freeze" not in str(error):
+                raise
+        else:
+            return
+
+
 class Container(Member):
     def __init__(self, details: dict[str, Any], started: Callable[[], None]) -> None:
         self.id: str = details["Id"]
@@ -117,15 +129,7 @@ class Container(Member):
         self._started()
 
     def pause(self) -> None:
-        # On a busy machine the kernel may not freeze every thread before the engine gives up.
-        for attempts_left in reversed(range(PAUSE_ATTEMPTS)):
-            try:
-                docker("pause", self.id)
-            except ClusterError as error:
-                if not attempts_left or "unable to freeze" not in str(error):
-                    raise
-            else:
-                return
+        pause_container(self.id)
 
     def resume(self) -> None:
         docker("unpause", self.id)

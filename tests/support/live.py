@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import errno
 import inspect
 import json
 import os
+import secrets
 import socket
 import sys
 
@@ -22,6 +24,8 @@ from colme.settings.process import NodeOptions, StreamOptions
 
 PATIENCE_SECONDS = 30
 LIVE = {"live": True, "agents": 4, "interval": 0.02, "drift": False}
+MOST_CLAIMS = 64
+_claims = []
 
 
 async def until(condition):
@@ -35,9 +39,23 @@ async def until(condition):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Below those that the kernel hands out. Its UDP twin is held, to keep other tests off it."""
+    while len(_claims) >= MOST_CLAIMS:
+        _claims.pop(0).close()
+    while True:
+        address = "127.0.0.1", 20_000 + secrets.randbelow(10_000)
+        claim = socket.socket(type=socket.SOCK_DGRAM)
+        try:
+            claim.bind(address)
+            with socket.socket() as probe:
+                probe.bind(address)
+        except OSError as error:
+            claim.close()
+            if error.errno != errno.EADDRINUSE:
+                raise
+        else:
+            _claims.append(claim)
+            return address[1]
 
 
 def clean_environment(**variables):

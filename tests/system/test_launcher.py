@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 import colme
+from support.live import free_port
 from support.machines import eventually
 
 ENDLESS = ("--agents", 3, "--rounds", 10**6, "--interval", 0.01, "--out", "out")
@@ -91,8 +92,7 @@ def test_a_dead_node_degrades_the_run(colme_command, tmp_path):
 
 @pytest.mark.system
 def test_nodes_and_coordinator_start_in_any_order(colme_command, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    address = f"127.0.0.1:{free_port()}"
     early = colme_command("node", "--name", "early", COLME_COORDINATOR=address, COLME_AGENTS=3)
     early.wait_for("waiting for the coordinator")
     coordinator = colme_command(

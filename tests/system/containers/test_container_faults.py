@@ -16,7 +16,10 @@ ONE_CLASS = {"means": [5], "delta": 1e-6, "interval": 0.05, "peer_timeout": 2, "
 def stop_after(cluster, more_rounds):
     status = cluster.wait_for(is_whole, "every link to be up")
     reached = max(rounds_of(status, cluster.nodes)) + more_rounds
-    cluster.wait_for_round(reached)
+    cluster.wait_for(
+        lambda now: is_whole(now) and min(rounds_of(now, cluster.nodes)) >= reached,
+        f"every node to reach round {reached}",
+    )
     assert cluster.coordinator.stop() == 0
     return cluster.result(), reached
 

@@ -44,10 +44,15 @@ def services(request, tmp_path):
 
 
 def published(broker):
-    """What the broker retains of each station."""
+    """What the broker retains, once it has every station."""
     words = ["mosquitto_sub", "-t", "colme/+/riders", "--retained-only", "-W", "1"]
     words += ["-C", str(len(STATIONS))]
-    lines = run("docker", "exec", broker.id, *words, check=False).stdout.splitlines()
+
+    def all_lines():
+        lines = run("docker", "exec", broker.id, *words, check=False).stdout.splitlines()
+        return len(lines) == len(STATIONS) and lines
+
+    lines = eventually(all_lines, "a message of each station")
     return {estimate["agent"]: estimate for estimate in map(json.loads, lines)}
 
 
@@ -55,7 +60,12 @@ def crash(member):
     """From inside, since the engine does not restart what `docker kill` ends."""
     script = 'kill -KILL "$(cut -d" " -f1 /proc/1/task/1/children)"'
     run("docker", "exec", member.id, "sh", "-c", script, check=False)
-    eventually(lambda: member.inspect()["RestartCount"] == 1, f"{member.name} to restart")
+
+    def is_back():
+        details = member.inspect()
+        return details["RestartCount"] == 1 and not details["State"]["Restarting"]
+
+    eventually(is_back, f"{member.name} to restart")
 
 
 def test_the_fleet_loses_no_reading_to_crashes_and_the_alert_reaches_the_broker(services):
@@ -64,7 +74,7 @@ def test_the_fleet_loses_no_reading_to_crashes_and_the_alert_reaches_the_broker(
 
     def days():
         estimates = published(broker)
-        return [estimates.get(station, {"received": 0})["received"] for station in STATIONS]
+        return [estimates[station]["received"] for station in STATIONS]
 
     eventually(lambda: min(days()) >= 20, "the first weeks")
     crash(services["north"])
@@ -95,8 +105,12 @@ def test_the_fleet_loses_no_reading_to_crashes_and_the_alert_reaches_the_broker(
         return [each["agent"] for each in labels if each["alertname"] == "ColmeSeriesShifted"]
 
     assert eventually(seen_by_prometheus, "Prometheus's alert") == ["Belmont"]
-    status = json.loads(docker("exec", hub.id, "colme", "status", "--json"))
-    assert {n["name"]: n["state"] for n in status["nodes"]} == dict.fromkeys(GATEWAYS, "alive")
+
+    def states():
+        status = json.loads(docker("exec", hub.id, "colme", "status", "--json"))
+        return {node["name"]: node["state"] for node in status["nodes"]}
+
+    eventually(lambda: states() == dict.fromkeys(GATEWAYS, "alive"), "the gateways to be alive")
 
     def health():
         return {services[name].inspect()["State"]["Health"]["Status"] for name in LASTING}

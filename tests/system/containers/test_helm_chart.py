@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from colme.results.result import Result
-from colme.testing.containers import docker
+from colme.testing.containers import docker, pause_container
 from support import conformance
 from support.broker import PASSWORD, USER, Broker
 from support.kubernetes import CHART, PROGRAMS, ControlPlane, helm, until
@@ -71,7 +71,7 @@ def test_an_experiment_outlasts_its_coordinators_pod_and_keeps_its_results(
     namespace.until(lambda: len(namespace.running) == 3 and namespace.resolves(COORDINATOR))
     node = namespace.running[max(namespace.running)]
     until(has_begun)
-    docker("pause", node.container)  # The run cannot end meanwhile.
+    pause_container(node.container)  # The run cannot end meanwhile.
     namespace.replace(COORDINATOR)
     docker("unpause", node.container)
     assert docker("exec", node.container, "ls", "/etc/colme") == "mine.py"

@@ -5,7 +5,6 @@ import contextlib
 import json
 import re
 import shutil
-import socket
 import subprocess
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from click.testing import CliRunner
 
 from colme.cli.main import colme
 from colme.net.security import Security, find_token
+from support.live import free_port
 from support.watched import ask, until, watched
 
 pytestmark = pytest.mark.system
@@ -65,8 +65,7 @@ async def test_prometheus_scrapes_a_coordinator_with_a_read_only_secret_and_tls(
     shutil.copy(keys / "ca.pem", home / "colme")
     files = (keys / name for name in ("cert.pem", "key.pem", "ca.pem"))
     security = Security(find_token(keys / "token"), *files, tls_name="colme")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
+    address = f"127.0.0.1:{free_port()}"
 
     async with watched(tmp_path / "out", security=security, live=True) as run:
         await run.add_node("attic")
