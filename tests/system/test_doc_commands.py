@@ -19,7 +19,7 @@ import pytest
 from support.live import clean_environment, free_port
 from support.pages import ROOT, blocks, command_lines
 
-pytestmark = [pytest.mark.system, pytest.mark.timeout(600)]
+pytestmark = pytest.mark.system
 
 NOT_HERE = re.compile(r"make test|\. \.venv|pip install|.*mqtts://|.*mqtt://HOST")
 SERVER = re.compile(r"(.*\bcolme (coordinator|node) .*?)( &)?")

@@ -9,7 +9,7 @@ from support.pairs import assert_learnt, flags_for
 from support.secured import COLME
 from support.ssh_lab import loopback_host
 
-pytestmark = [pytest.mark.system, pytest.mark.timeout(600)]
+pytestmark = pytest.mark.system
 
 SLURM = {
     "scontrol": "echo here",

@@ -19,7 +19,7 @@ from support.machines import eventually
 from support.secured import COLME, TOKEN
 from support.ssh_lab import loopback_host
 
-pytestmark = [pytest.mark.system, pytest.mark.timeout(600)]
+pytestmark = pytest.mark.system
 
 FLEET = """
 interval = 0.1

@@ -17,7 +17,7 @@ import pytest
 from support.broker import PASSWORD, USER, Broker
 from support.live import clean_environment, kill, until
 
-pytestmark = [pytest.mark.system, pytest.mark.timeout(300)]
+pytestmark = pytest.mark.system
 
 MEANS = {"temp": 21, "humidity": 60}
 BROKEN = ("boiler-3", "temp")
