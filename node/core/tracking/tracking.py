@@ -195,7 +195,8 @@ class Tracking:
         while self._peers.sums:
             link, message = self._peers.sums.popleft()
             # A peer may have left with its last total, but no call can be answered then.
-            if links.get(link.host, link if isinstance(message, Sum) else None) is link:
+            is_last_word = link.host not in links and isinstance(message, Sum)
+            if links.get(link.host) is link or is_last_word:
                 waves.hear(link.host, message, links, now)
         for _ in range(STEPS_AT_ONCE):
             waves.advance(links, now, self._term)
